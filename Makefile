@@ -1,0 +1,58 @@
+# `make demo` and `make test` set up all that they need. Another Python:
+#   make test PYTHON=python3.13 VENV=.venv-3.13
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+BENCHMARKS ?= events
+
+# Servers and peers pin their own dependencies, so each has an environment of its own.
+PACKAGES_model := torch==2.13.0 'transformers[serving]' requests
+PACKAGES_logfire := logfire structlog orjson openai
+PACKAGES_langfuse := langfuse orjson
+
+.PHONY: demo test lint format interop bench clean
+
+demo: $(VENV)/.demo
+	$(BIN)/python docs/examples/demo.py out
+
+test: lint
+	$(BIN)/coverage erase
+	$(BIN)/coverage run -m pytest -n 2
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+format: $(VENV)/.dev
+	$(BIN)/ruff check --fix --quiet --exit-zero .
+	$(BIN)/ruff format .
+
+interop: $(VENV)/.dev .envs/model/.ready
+	$(BIN)/pytest interop -s
+
+bench: $(VENV)/.dev .envs/logfire/.ready .envs/langfuse/.ready
+	set -e; for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name; done
+
+clean:
+	rm -rf $(VENV) .envs out dist .coverage* .hypothesis .*_cache
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+
+$(VENV)/.demo: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable . openai
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[redis]' --group dev
+	touch $@
+
+.envs/%/.ready:
+	$(PYTHON) -m venv .envs/$*
+	.envs/$*/bin/python -m pip install --quiet $(PACKAGES_$*)
+	touch $@

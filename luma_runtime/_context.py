@@ -1,0 +1,86 @@
+"""Where the running code stands: in which span, run, attempt, agent and task."""
+
+from __future__ import annotations
+
+import os
+from contextvars import ContextVar, Token
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from luma_runtime._budgets.account import Account
+    from luma_runtime._budgets.admission import Admission
+    from luma_runtime._recording.agent import AgentMethod
+    from luma_runtime._recording.correlation import AttemptState, RunState
+
+
+class Scope(NamedTuple):
+    """What applies to the work inside a frame. Most frames share their parent's."""
+
+    task: str | None = None
+    labels: dict[str, Any] | None = None  # metadata of every event inside
+    run: RunState | None = None
+    attempt: AttemptState | None = None  # only an explicit one
+    agent: AgentMethod | None = None
+    accounts: tuple[Account, ...] = ()  # budgets beside the runtime's, such as an agent's
+    holds: tuple[Admission, ...] = ()  # enclosing reservations, which nothing inside waits on
+
+    def in_task(self, task: str) -> Scope:
+        return self._replace(task=task, labels={**(self.labels or {}), "task": task})
+
+
+class Frame:
+    """One entered block. Defaults live on the class, so that making one sets few attributes."""
+
+    scope = Scope()
+    parent: Frame | None = None
+    trace_id: str | None = None
+    span_id: str | None = None  # of the nearest span, which is the parent of events inside
+    host_span: object = None  # the host's OpenTelemetry span when this frame was entered
+    abandoned = False
+    _token: Token[Frame] | None = None
+
+    def push(self, parent: Frame) -> None:
+        self.parent = parent
+        self._token = FRAME.set(self)
+
+    def inherit(self, parent: Frame, scope: Scope) -> None:
+        """Stand in the same span as `parent`, under another scope."""
+        self.scope = scope
+        self.trace_id = parent.trace_id
+        self.span_id = parent.span_id
+        self.host_span = parent.host_span
+
+    def pop(self) -> None:
+        """Make the parent current again. Never raises, from whatever context it is called."""
+        token, self._token = self._token, None
+        if token is None:
+            return
+        frame: Frame | None = FRAME.get()
+        while frame is not self and frame is not None:  # past suspended generators' frames
+            frame = frame.parent
+        if frame is self:
+            try:
+                FRAME.reset(token)
+            except ValueError:
+                pass
+            else:
+                self.parent = None  # or tasks that spawn tasks would keep an endless chain
+                return
+        # The context that entered this frame is out of reach, and still points at it.
+        self.abandoned = True
+
+
+# A supervised run tells its command which task and run it belongs to.
+SUPERVISED_RUN = os.environ.get("LUMA_RUN") or None
+ROOT = Frame()
+if inherited := os.environ.get("LUMA_TASK"):
+    ROOT.scope = ROOT.scope.in_task(inherited)
+
+FRAME: ContextVar[Frame] = ContextVar("luma_frame", default=ROOT)
+
+
+def current_frame() -> Frame:
+    frame = FRAME.get()
+    while frame.abandoned:
+        frame = frame.parent or ROOT
+    return frame

@@ -1,0 +1,94 @@
+"""Every error that the library raises.
+
+LumaError
+├── SettingError        a wrong setting, at set-up
+├── TraceError          a file that is not a trace
+├── ValidationFailed    the verdict of `validate`
+├── BudgetExceeded      a budget has no room
+├── BudgetBusy          calls in flight hold what is left of a budget
+├── LedgerError         the ledger can't be used
+└── LimitExceeded       a run may not start under its limits
+"""
+
+from collections.abc import Iterable
+from datetime import datetime
+from decimal import Decimal
+from typing import ClassVar
+
+
+class LumaError(Exception):
+    """The root of every error that the library raises."""
+
+
+class SettingError(LumaError, ValueError):
+    """A setting is wrong. The message names it and the cause."""
+
+
+class TraceError(LumaError, ValueError):
+    """A file can't be read as a trace. The message names the cause and the line."""
+
+
+class ValidationFailed(LumaError, ValueError):
+    """A value broke its schema. `failures` has a `(path, rule)` pair for each broken rule."""
+
+    code: ClassVar[str] = "VALIDATION_FAILED"
+
+    def __init__(self, message: str, *, failures: Iterable[tuple[str, str]] = ()) -> None:
+        super().__init__(message)
+        self.failures = tuple(failures)
+
+
+class BudgetExceeded(LumaError):
+    """A call was refused, unsent, because a budget has no room for it.
+
+    `limit` and `spent` are `Decimal`s in `currency`, or token counts when that is `None`.
+    `retry_at` is when a sliding or calendar window next has room.
+    """
+
+    code: ClassVar[str] = "MODEL_BUDGET_EXCEEDED"
+    retryable: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        scope: str | None = None,
+        name: str | None = None,
+        window: str | None = None,
+        limit: Decimal | int | None = None,
+        spent: Decimal | int | None = None,
+        currency: str | None = None,
+        retry_at: datetime | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.scope = scope
+        self.name = name
+        self.window = window
+        self.limit = limit
+        self.spent = spent
+        self.currency = currency
+        self.retry_at = retry_at
+
+
+class BudgetBusy(LumaError):
+    """A call was refused, unsent, because calls in flight hold what is left of a budget."""
+
+    code: ClassVar[str] = "MODEL_BUDGET_BUSY"
+    retryable: ClassVar[bool] = True
+
+
+class LedgerError(LumaError):
+    """The ledger can't be read or written. The message names the ledger and the cause."""
+
+    code: ClassVar[str] = "LEDGER_UNAVAILABLE"
+    retryable: ClassVar[bool] = True
+
+
+class LimitExceeded(LumaError):
+    """A run was not started: a limit is used up, or can't be enforced on this system."""
+
+    code: ClassVar[str] = "LIMIT_EXCEEDED"
+    retryable: ClassVar[bool] = False
+
+
+REFUSALS = (BudgetExceeded, BudgetBusy, LedgerError)

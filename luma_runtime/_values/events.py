@@ -1,0 +1,281 @@
+"""The event classes and their JSON form."""
+
+import copy
+import time
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any, Generic, TypeVar
+
+import attrs
+import orjson
+
+from luma_runtime._values.errors import TraceError
+from luma_runtime._values.usage import Usage, read_counts
+
+_T = TypeVar("_T")
+
+
+class _Key(Generic[_T]):
+    """Typed, read-only access to the metadata key of the same name."""
+
+    def __init__(self, default: _T) -> None:
+        self._default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, event: "Event | None", owner: type) -> _T:
+        value: _T = event.metadata.get(self._name, self._default) if event else self._default
+        return value
+
+
+@attrs.frozen(kw_only=True)
+class Event:
+    """One finished piece of work. `start` is in whole epoch milliseconds."""
+
+    type: str = attrs.field()
+    name: str
+    start: int = attrs.field(factory=lambda: time.time_ns() // 1_000_000)
+    duration_ms: float = 0.0
+    ok: bool = True
+    error: str | None = None
+    metadata: dict[str, Any] = attrs.field(factory=dict, hash=False)
+    trace_id: str | None = None
+    span_id: str | None = None
+    parent_span_id: str | None = None
+
+    task = _Key[str | None](None)
+    agent = _Key[str | None](None)
+    logical_run_id = _Key[str | None](None)
+    attempt_id = _Key[str | None](None)
+
+    @type.default
+    def _own_type(self) -> str:
+        return TYPES.get(self.__class__, "event")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON form, as a copy that the caller may change."""
+        return copy.deepcopy(as_record(self))
+
+    def to_json(self) -> bytes:
+        """The JSON form as one line of UTF-8, its newline included."""
+        return orjson.dumps(as_record(self), option=orjson.OPT_APPEND_NEWLINE)
+
+    @staticmethod
+    def from_dict(data: Mapping[str, Any]) -> "Event":
+        """Take the JSON form. An unknown `type` gives a plain `Event`."""
+        check_record(data)
+        return build(
+            CLASSES.get(data["type"], Event),
+            data["type"],
+            data["name"],
+            int(data["start"]),
+            data["durationMs"],
+            data["ok"],
+            data.get("error"),
+            dict(data.get("metadata") or {}),
+            data.get("traceId"),
+            data.get("spanId"),
+            data.get("parentSpanId"),
+        )
+
+
+# The subclasses add no field, so they inherit what attrs made instead of paying for it at import.
+class LLMEvent(Event):
+    """One request to a provider. `name` is the model."""
+
+    __slots__ = ()
+    method = _Key[str | None](None)
+    instance = _Key[str | None](None)
+    model = _Key[str | None](None)
+    provider = _Key[str | None](None)
+    local_request_id = _Key[str | None](None)
+    provider_request_id = _Key[str | None](None)
+    cached = _Key(False)
+    refused = _Key(False)
+    incomplete = _Key(False)
+
+    @property
+    def usage(self) -> Usage | None:
+        usage = self.metadata.get("usage")
+        return Usage(**read_counts(usage)) if isinstance(usage, dict) else None
+
+    @property
+    def cost(self) -> Decimal | None:
+        """In USD; `None` when unknown."""
+        cost = self.metadata.get("cost")
+        return Decimal(str(cost)) if isinstance(cost, int | float | Decimal) else None
+
+
+class ToolEvent(Event):
+    """One execution of a tool."""
+
+    __slots__ = ()
+    local_request_id = _Key[str | None](None)
+    provider_request_id = _Key[str | None](None)
+    provider_tool_call_id = _Key[str | None](None)
+    logical_tool_call_id = _Key[str | None](None)
+    timeout = _Key[float | None](None)
+    cached = _Key(False)
+    single_flight = _Key(False)
+    idempotent = _Key(False)
+    deduplicated = _Key(False)
+
+
+class AgentEvent(Event):
+    """One finished method. `name` is `Agent.method`."""
+
+    __slots__ = ()
+    instance = _Key[str | None](None)
+    deterministic = _Key(False)
+
+
+class ValidationEvent(Event):
+    """One rule checked on one field. `name` is the field's path."""
+
+    __slots__ = ()
+    rule = _Key("")
+    severity = _Key("error")
+
+
+class HTTPEvent(Event):
+    """One HTTP call that was not to a model."""
+
+    __slots__ = ()
+    method = _Key("")
+    status = _Key[int | None](None)
+    headers = _Key[dict[str, str] | None](None)
+
+
+class QueryEvent(Event):
+    """One read from a data source."""
+
+    __slots__ = ()
+    datasource = _Key[str | None](None)
+    rows = _Key[int | None](None)
+
+
+class CommandEvent(Event):
+    """One write to a data source."""
+
+    __slots__ = ()
+    datasource = _Key[str | None](None)
+    rows = _Key[int | None](None)
+
+
+class ParallelOverEvent(Event):
+    """A fan-out that went on past failed items."""
+
+    __slots__ = ()
+    total = _Key(0)
+    skipped = _Key(0)
+
+
+class ErrorEvent(Event):
+    """The exception that ended a runtime."""
+
+    __slots__ = ()
+    error_type = _Key[str | None](None)
+    code = _Key[str | int | None](None)
+
+
+class AttemptEvent(Event):
+    """An attempt left by an exception, whose other events do not show it as failed."""
+
+    __slots__ = ()
+    error_type = _Key[str | None](None)
+
+
+CLASSES: dict[str, type[Event]] = {
+    "llm": LLMEvent,
+    "tool": ToolEvent,
+    "agent": AgentEvent,
+    "validation": ValidationEvent,
+    "http": HTTPEvent,
+    "query": QueryEvent,
+    "command": CommandEvent,
+    "parallel_over": ParallelOverEvent,
+    "error": ErrorEvent,
+    "attempt": AttemptEvent,
+}
+TYPES: dict[type, str] = {cls: name for name, cls in CLASSES.items()}
+
+
+class _Draft(Event):
+    """An event that can still be written to; see `build`."""
+
+    __slots__ = ()
+    __init__ = object.__init__
+    __setattr__ = object.__setattr__
+    __delattr__ = object.__delattr__
+
+
+_new_draft: Any = _Draft
+
+
+def build(
+    cls: type[Event],
+    type: str,
+    name: str,
+    start: int,
+    duration_ms: float,
+    ok: bool,
+    error: str | None,
+    metadata: dict[str, Any],
+    trace_id: str | None,
+    span_id: str | None,
+    parent_span_id: str | None,
+) -> Event:
+    """Fill a draft and then freeze it, at a third of the cost of a frozen class's `__init__`."""
+    draft = _new_draft()
+    draft.type = type
+    draft.name = name
+    draft.start = start
+    draft.duration_ms = duration_ms
+    draft.ok = ok
+    draft.error = error
+    draft.metadata = metadata
+    draft.trace_id = trace_id
+    draft.span_id = span_id
+    draft.parent_span_id = parent_span_id
+    draft.__class__ = cls
+    return draft  # type: ignore[no-any-return]
+
+
+def as_record(event: Event) -> dict[str, Any]:
+    """The JSON form, sharing the event's metadata."""
+    return {
+        "type": event.type,
+        "name": event.name,
+        "start": event.start,
+        "durationMs": event.duration_ms,
+        "ok": event.ok,
+        "error": event.error,
+        "metadata": event.metadata,
+        "traceId": event.trace_id,
+        "spanId": event.span_id,
+        "parentSpanId": event.parent_span_id,
+    }
+
+
+_NOTHING = type(None)
+_FIELDS: dict[str, tuple[str, tuple[type, ...]]] = {
+    "type": ("text", (str,)),
+    "name": ("text", (str,)),
+    "start": ("a number", (int, float)),
+    "durationMs": ("a number", (int, float)),
+    "ok": ("true or false", (bool,)),
+    "error": ("text or null", (str, _NOTHING)),
+    "metadata": ("an object", (dict, _NOTHING)),
+    "traceId": ("text or null", (str, _NOTHING)),
+    "spanId": ("text or null", (str, _NOTHING)),
+    "parentSpanId": ("text or null", (str, _NOTHING)),
+}
+
+
+def check_record(data: Mapping[str, Any]) -> None:
+    """Raise `TraceError` unless `data` has the fields of an event."""
+    for key, (expected, kinds) in _FIELDS.items():
+        if type(data.get(key)) not in kinds:
+            cause = f"must be {expected}" if key in data else "is missing"
+            raise TraceError(f'not an event: "{key}" {cause}')

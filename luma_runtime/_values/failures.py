@@ -1,0 +1,75 @@
+"""Exceptions as the text of an event's `error`, without the data that some of them quote."""
+
+import os
+import re
+from typing import Any
+
+_MAX_LISTED = 5
+_MAX_CAUSES = 5
+
+
+def debugging_responses() -> bool:
+    """Whether the user asked for raw model output in the detail of failures."""
+    return os.environ.get("LUMA_DEBUG_MODEL_RESPONSE") == "1"
+
+
+def describe(error: BaseException) -> str:
+    """`Type: message`. Never raises, whatever the exception's `__str__` does."""
+    try:
+        message = _message(error)
+    except Exception:
+        message = ""
+    name = type(error).__name__
+    return f"{name}: {message}" if message else name
+
+
+def identify(error: BaseException) -> dict[str, Any]:
+    """The metadata that names an exception: its type, and its `code` if it has one."""
+    found: dict[str, Any] = {"error_type": type(error).__name__}
+    code = getattr(error, "code", None)
+    if isinstance(code, str | int):
+        found["code"] = code
+    return found
+
+
+def without_urls(text: str) -> str:
+    return re.sub(r"\b(?:https?|wss?|socks5h?)://[^\s'\"]*", "[URL]", text)
+
+
+def _message(error: BaseException) -> str:
+    if (safe := _safe_message(error)) is not None:
+        return safe
+    message = str(error)
+    if isinstance(error, BaseExceptionGroup):
+        message += ": " + "; ".join(map(describe, error.exceptions[:_MAX_LISTED]))
+    # A host often pastes the exception that it caught into one of its own.
+    cause: BaseException | None = error
+    for _ in range(_MAX_CAUSES):
+        cause = cause and (cause.__cause__ or cause.__context__)
+        if cause is not None and (safe := _safe_message(cause)) is not None:
+            for quoted in (str(cause), repr(cause), getattr(cause, "message", None)):
+                if isinstance(quoted, str) and quoted:
+                    message = message.replace(quoted, safe)
+    if "input_value=" in message and not debugging_responses():
+        message = re.sub(r"input_value=.*", "...]", message)
+    return message
+
+
+def _safe_message(error: Any) -> str | None:
+    """Our own words for an exception that would quote a value or a URL; `None` for any other."""
+    kinds = {(cls.__module__.partition(".")[0], cls.__name__) for cls in type(error).__mro__}
+    if kinds & {("httpx", "HTTPStatusError"), ("httpx2", "HTTPStatusError")}:
+        return f"HTTP {error.response.status_code}"
+    if any(package in ("httpx", "httpx2") for package, _ in kinds):
+        return without_urls(str(error))
+    if debugging_responses():
+        return None
+    if ("pydantic_core", "ValidationError") in kinds:
+        broken = [(item["loc"], item["type"]) for item in error.errors()]
+    elif ("jsonschema", "ValidationError") in kinds:
+        broken = [(error.absolute_path, error.validator)]
+    else:
+        return None
+    listed = [f"{'.'.join(map(str, path)) or '$'} failed {rule}" for path, rule in broken]
+    more = len(listed) - _MAX_LISTED
+    return "; ".join(listed[:_MAX_LISTED]) + (f"; and {more} more" if more > 0 else "")

@@ -1,0 +1,116 @@
+"""Exact money: whole units of 10^-12 inside, `Decimal` outside."""
+
+import re
+from decimal import ROUND_CEILING, Context, Decimal
+from typing import TypeAlias
+
+from luma_runtime._values.errors import SettingError
+
+Amount: TypeAlias = Decimal | int | float | str
+
+UNITS = 10**12  # to one whole of a currency; the cheapest token costs thousands of them
+_LARGEST = 10**15
+_EXACT = Context(prec=60)  # the host may have narrowed its own decimal context
+
+_CURRENCIES = """
+AED AFN ALL AMD ANG AOA ARS AUD AWG AZN BAM BBD BDT BGN BHD BIF BMD BND BOB BRL BSD BTN BWP BYN BZD
+CAD CDF CHF CLF CLP CNY COP CRC CUP CVE CZK DJF DKK DOP DZD EGP ERN ETB EUR FJD FKP GBP GEL GHS GIP
+GMD GNF GTQ GYD HKD HNL HTG HUF IDR ILS INR IQD IRR ISK JMD JOD JPY KES KGS KHR KMF KPW KRW KWD KYD
+KZT LAK LBP LKR LRD LSL LYD MAD MDL MGA MKD MMK MNT MOP MRU MUR MVR MWK MXN MYR MZN NAD NGN NIO NOK
+NPR NZD OMR PAB PEN PGK PHP PKR PLN PYG QAR RON RSD RUB RWF SAR SBD SCR SDG SEK SGD SHP SLE SOS SRD
+SSP STN SVC SYP SZL THB TJS TMT TND TOP TRY TTD TWD TZS UAH UGX USD UYU UZS VED VES VND VUV WST XAF
+XCD XCG XDR XOF XPF YER ZAR ZMW ZWG
+""".split()  # noqa: SIM905 - as a list this takes 160 lines
+_SYMBOLS = {"$": "USD", "US$": "USD", "€": "EUR", "£": "GBP", "₺": "TRY", "₹": "INR"}
+
+_TYPED = r"([^\d\s.,+-]*)\s*([-+]?[\d.,][\d.,_'\s]*(?:[eE][-+]?\d{1,2})?)\s*([^\d\s.,]*)"
+# Each way to write a number, with its grouping marks and its decimal mark.
+_NUMBER_FORMS = (
+    (r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", "", "."),
+    (r"\d*,\d+", "", ","),
+    (r"\d{1,3}([,_' ]\d{3})+(\.\d+)?", ",_' ", "."),
+    (r"\d{1,3}([. ]\d{3})+(,\d+)?", ". ", ","),
+)
+
+
+def parse_number(value: Amount, what: str) -> Decimal:
+    """Read a number of zero or more as people type it, with a decimal point or comma."""
+    if isinstance(value, bool) or not isinstance(value, Decimal | int | float | str):
+        raise SettingError(f"{what} must be a number, not {type(value).__name__}")
+    number = _read(value, what) if isinstance(value, str) else Decimal(str(value))
+    if not number.is_finite():
+        raise SettingError(f"{what} must be a finite number, not {value}")
+    if number < 0:
+        raise SettingError(f"{what} can't be negative: {value}")
+    if number >= _LARGEST:
+        raise SettingError(f"{what} must be below 10^15: {value}")
+    return number
+
+
+def _read(typed: str, what: str) -> Decimal:
+    text = " ".join(typed.split()).removeprefix("+")
+    if text.startswith("-"):
+        raise SettingError(f"{what} can't be negative: {typed}")
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        whole, part = text.replace(",", ""), text.replace(",", ".")
+        raise SettingError(f"{what} {typed!r} is ambiguous: write {whole} or {part}")
+    for form, grouping, point in _NUMBER_FORMS:
+        if len(text) <= 60 and re.fullmatch(form, text):
+            return Decimal("".join(c for c in text if c not in grouping).replace(point, "."))
+    raise SettingError(f"{what} must be a number, not {typed!r}")
+
+
+def parse_count(value: int | str, what: str) -> int:
+    """Read a whole number of zero or more. In a count, `20,000` has only one meaning."""
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", value.strip()):
+        value = re.sub(r"[.,]", "", value)
+    number = parse_number(value, what)
+    if number != int(number):
+        raise SettingError(f"{what} must be a whole number, not {value}")
+    return int(number)
+
+
+def parse_currency(typed: str) -> str:
+    code = _SYMBOLS.get(typed, str(typed).strip().upper())
+    if code not in _CURRENCIES:
+        raise SettingError(f"unknown currency {typed!r}: use an ISO 4217 code such as USD or EUR")
+    return code
+
+
+def parse_money(value: Amount, what: str) -> tuple[int, str]:
+    """Read `5`, `4.50 EUR`, `4,50 eur` or `$5` as units and a currency."""
+    found = re.fullmatch(_TYPED, value.strip()[:100]) if isinstance(value, str) else None
+    if found is None:
+        return to_units(parse_number(value, what)), "USD"
+    before, number, after = found.groups()
+    named = {parse_currency(mark) for mark in (before, after) if mark} or {"USD"}
+    if len(named) > 1:
+        raise SettingError(f"{what} {value!r} names two currencies")
+    currency = named.pop()
+    if currency != "USD" and re.fullmatch(r"[1-9]\d{0,2}\.000", number := number.strip()):
+        whole = number.removesuffix(".000")
+        raise SettingError(f"{what} {value!r} is ambiguous: write {whole}000 or {whole}")
+    return to_units(parse_number(number, what)), currency
+
+
+def parse_usd(value: Amount, what: str) -> int:
+    units, currency = parse_money(value, what)
+    if currency != "USD":
+        raise SettingError(f"{what} must be in USD, not {currency}")
+    return units
+
+
+def to_units(amount: Decimal) -> int:
+    return int(_EXACT.multiply(amount, UNITS).to_integral_value(ROUND_CEILING))
+
+
+def to_decimal(units: int) -> Decimal:
+    whole, part = divmod(abs(units), UNITS)
+    return Decimal(f"{'-' * (units < 0)}{whole}.{part:012d}".rstrip("0").rstrip("."))
+
+
+def format_money(amount: Decimal, currency: str = "USD") -> str:
+    """Show cents always, and finer digits only where the amount has them."""
+    whole, _, part = f"{amount:,f}".partition(".")
+    text = f"{whole}.{part.rstrip('0'):0<2}"
+    return f"${text}" if currency == "USD" else f"{text} {currency}"
