@@ -1,0 +1,1 @@
+"""Keeping secrets out of events, and making any value plain JSON."""

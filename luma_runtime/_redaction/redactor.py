@@ -1,0 +1,228 @@
+"""`Redactor`, which joins the three layers, and the keys learnt from instrumented clients."""
+
+import functools
+import re
+import threading
+from collections.abc import Iterable
+from typing import Any, final
+
+from luma_runtime._redaction import known, names
+from luma_runtime._redaction.shapes import shapes
+from luma_runtime._redaction.walk import MAX_TEXT, REDACTED, Walk
+from luma_runtime._values.errors import SettingError
+from luma_runtime._values.process import Living, in_forked_child
+
+LOOKAHEAD = 8_192  # searched past a cut, so that a secret across the cut is still found
+_CACHE_SIZE = 4_096
+_SHORT = 200
+_INT = 2**63
+
+_lock = threading.RLock()  # for writers only
+_live: "Living[Redactor]" = Living()
+_seen: dict[str, set[str]] = {}  # keys seen on clients, oldest first, with their spellings
+
+
+@final
+class Redactor:
+    """Replaces secrets with `[REDACTED]`, and makes any value plain, bounded JSON data.
+
+    `values` are secret wherever they stand, `keys` lose their whole value, and `patterns` lose
+    what they match. `exempt_keys` keep their value, which is still searched for secrets.
+    `extended=False` leaves only known values and the basic key names.
+    """
+
+    def __init__(
+        self,
+        *,
+        extended: bool = True,
+        keys: Iterable[str] = (),
+        values: Iterable[str | None] = (),
+        patterns: Iterable[str | re.Pattern[str]] = (),
+        exempt_keys: Iterable[str] = (),
+    ) -> None:
+        self._extended = extended
+        self._keys = frozenset(map(names.normalise, _strings(keys, "keys"))) - {""}
+        self._exempt = frozenset(map(names.normalise, _strings(exempt_keys, "exempt_keys")))
+        self._given = _strings(values, "secrets")
+        try:
+            self._patterns = [re.compile(p) for p in _listed(patterns)]
+        except re.error as error:
+            raise SettingError(
+                f"a redaction pattern is not a regular expression: {error}"
+            ) from None
+        self._shapes = shapes(extended=extended)
+        self._hint = self._shapes.hint
+        self._known = known.KnownValues()
+        self._own: set[str] = set()  # never forgotten, unlike the keys seen on clients
+        self._learn(set())
+        self._add(self._given, given=True)
+        self._read_environment()
+        with _lock:
+            self._learn(set().union(*_seen.values()))
+            _live.add(self)
+
+    def __repr__(self) -> str:
+        return f"Redactor(extended={self._extended})"
+
+    def redact(self, value: Any) -> Any:
+        """A redacted copy of `value`, made of JSON's types alone."""
+        return self._walk().copy(value)
+
+    def _with_values(self, values: Iterable[str | None]) -> "Redactor":
+        return Redactor(
+            extended=self._extended,
+            keys=self._keys,
+            values=[*self._given, *_listed(values)],
+            patterns=self._patterns,
+            exempt_keys=self._exempt,
+        )
+
+    def _read_environment(self) -> None:
+        self._add(known.environment_keys(), given=False)
+
+    def _add(self, values: list[str], *, given: bool) -> None:
+        found = set().union(*(known.spellings(value, given=given) for value in values))
+        if not found <= self._own:
+            with _lock:
+                self._own |= found
+                self._learn(found)
+
+    def _learn(self, values: set[str]) -> None:
+        self._known.add({value for value in values if value not in self._known})
+        # New caches, not emptied ones: a reader still at work may only write to the old.
+        self._clean: set[str] = set()
+        self._plain_keys: dict[str, str] = {}
+        self._simple = not self._patterns and len(self._known.values) <= 64
+
+    def _walk(self) -> Walk:
+        return Walk(self._text, self._key, check_numbers=self._known.has_number)
+
+    def _metadata(self, data: dict[Any, Any]) -> dict[str, Any]:
+        """`redact` for a dict. Scalars under familiar keys, the usual case, need no walk."""
+        if len(data) > 64 or self._known.has_number:
+            return self._walk().copy_dict(data)
+        plain_keys, clean = self._plain_keys, self._clean
+        copied: dict[str, Any] = {}
+        walk = None
+        for key, value in data.items():
+            name = plain_keys.get(key)
+            if name is None:
+                return self._walk().copy_dict(data)
+            kind = type(value)
+            if kind is str:
+                copied[name] = value if value in clean else self._text(value)
+            elif (
+                (kind is int and -_INT < value < _INT)
+                or kind is bool
+                or value is None
+                or (kind is float and value - value == 0)
+            ):
+                copied[name] = value
+            else:
+                walk = walk or self._walk().inside(data)
+                copied[name] = walk.copy(value)
+        return copied
+
+    def _key(self, key: str) -> tuple[str, bool]:
+        """The key's own redacted text, and whether its value is secret."""
+        plain_keys = self._plain_keys
+        if key in plain_keys:
+            return key, False
+        name = self._text(key)
+        if _names_secret(name, self._extended, self._keys, self._exempt):
+            return name, True
+        if name == key and len(key) <= _SHORT:
+            if len(plain_keys) >= _CACHE_SIZE:
+                plain_keys.clear()
+            plain_keys[key] = key
+        return name, False
+
+    def _text(self, text: str) -> str:
+        clean = self._clean
+        if text in clean:
+            return text
+        if len(text) > _SHORT:
+            return self._scrub(text, MAX_TEXT)
+        suspect = not self._simple or not text.isascii() or self._hint(text)
+        if not suspect:
+            for value in self._known.values:
+                if value in text:
+                    suspect = True
+        if suspect and (scrubbed := self._scrub(text, MAX_TEXT)) != text:
+            return scrubbed
+        if len(clean) >= _CACHE_SIZE:
+            clean.clear()
+        clean.add(text)
+        return text
+
+    def _scrub(self, text: str, limit: int) -> str:
+        """Keep the first `limit` characters. A secret that begins among them goes whole."""
+        window = text[: limit + max(LOOKAHEAD, self._known.longest)]
+        spans = [*self._known.spans(window), *self._shapes.spans(window)]
+        for pattern in self._patterns:
+            spans += (found.span() for found in pattern.finditer(window) if found.group())
+        parts: list[str] = []
+        position = 0
+        for start, end in sorted(spans):
+            if start >= limit:
+                break
+            if start >= position:
+                parts += (window[position:start], REDACTED)
+            position = max(position, end)
+        parts.append(window[position:limit])
+        if (cut := len(text) - max(limit, position)) > 0:
+            parts.append(f"[CUT: {cut} more characters]")
+        return "".join(parts).encode(errors="replace").decode()  # JSON has no lone surrogates
+
+
+@functools.lru_cache(maxsize=1_024)
+def _names_secret(key: str, extended: bool, added: frozenset[str], exempt: frozenset[str]) -> bool:
+    name = names.normalise(key)
+    if name in exempt:
+        return False
+    return any(word in name for word in added) or names.is_sensitive(key, extended=extended)
+
+
+def _listed(values: Any) -> list[Any]:
+    return [values] if isinstance(values, str | bytes | re.Pattern) else list(values or ())
+
+
+def _strings(values: Iterable[str | None], what: str) -> list[str]:
+    found = [value for value in _listed(values) if value is not None]
+    for value in found:
+        if not isinstance(value, str):
+            raise SettingError(f"{what} must be strings, not {type(value).__name__}")
+    return found
+
+
+def learn_key(key: str) -> None:
+    """Make a key that was seen on a client secret to every redactor, present and future."""
+    if key in _seen:
+        return
+    with _lock:
+        found = _seen[key] = known.spellings(key, given=False)
+        forgotten: set[str] = set()
+        if len(_seen) > known.MAX_VALUES:
+            # A tenth at a time, as forgetting costs a pass over all of them.
+            for oldest in list(_seen)[: known.MAX_VALUES // 10]:
+                forgotten |= _seen.pop(oldest)
+            forgotten.difference_update(*_seen.values())
+        for redactor in _live:
+            if forgotten:
+                redactor._known.remove(forgotten - redactor._own)
+            redactor._learn(found)
+
+
+def scrub(text: str) -> str:
+    """Redact a log message with everything that any redactor in the process knows."""
+    for redactor in list(_live) or [Redactor()]:
+        text = redactor._text(text)
+    return text
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+in_forked_child(_renew_lock)

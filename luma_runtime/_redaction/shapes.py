@@ -1,0 +1,98 @@
+"""Credentials recognised by their shape in text.
+
+Every pattern runs in linear time: a run of unbounded length either ends the match, or can start
+only after a character that the run itself excludes.
+"""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Shape(NamedTuple):
+    hint: str  # found in every match; begins with a literal, which lets `re` skip ahead
+    pattern: str  # the secret is its last matched group, or else the whole match
+
+
+def _token(prefix: str, rest: str) -> str:
+    # The boundary is tested after the literal prefix, so that `re` can search for the prefix.
+    # A percent or backslash escape before it counts as a boundary.
+    edge = rf"(?:(?<![A-Za-z0-9]{prefix})|(?<=%[0-9A-F]{{2}}{prefix})|(?<=\\[nrt]{prefix}))"
+    return prefix + edge + rest
+
+
+_BEARER = Shape(
+    r"r(?<=earer)|R(?<=EARER)",
+    r"(?:Bearer|bearer|BEARER)(?:[ \t]+|%20)"
+    r"(?!(?:authentication|authorization|credentials?|required|certificates?)(?![\w~+/=-]))"
+    r"([\w.~+/=|:-]{8,}|(?=[a-zA-Z]{0,6}\d)[\w-]{4,7})",
+)
+_SECRET_WORD = (
+    r"(?:api[-_ ]?key|passw(?:or)?d|passphrase|secret(?:[-_]?(?:access[-_]?)?key)?|credentials?"
+    r"|(?:private|account|access)[-_]?key|(?:access|refresh|auth|session|api)[-_]?token)"
+)
+_EXTENDED = (
+    Shape(r"-(?<=sk-)", _token("sk-", r"[\w-]{16,}")),
+    Shape(r"-(?<=xai-)", _token("xai-", r"[A-Za-z0-9]{20,}")),
+    Shape(r"-(?<=pplx-)", r"pplx-[A-Za-z0-9]{20,}"),
+    Shape(r"-(?<=glpat-)", r"glpat-[\w-]{16,}"),
+    Shape(r"-(?<=xox.-)", r"xox[abeprs]-[\w-]{10,}"),
+    Shape(r"_(?<=gh._)", r"gh[opsru]_[A-Za-z0-9]{20,}"),
+    Shape(r"_(?<=_pat_)", r"github_pat_\w{20,}"),
+    Shape(r"_(?<=gsk_)", r"gsk_[A-Za-z0-9]{20,}"),
+    Shape(r"_(?<=hf_)", _token("hf_", r"[A-Za-z0-9]{20,}")),
+    Shape(r"_(?<=r8_)", _token("r8_", r"[A-Za-z0-9]{20,}")),
+    Shape(r"_(?<=npm_)", r"npm_[A-Za-z0-9]{30,}"),
+    Shape(r"_(?<=k_live_)|_(?<=k_test_)", r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"),
+    Shape(r"_(?<=whsec_)", r"whsec_[A-Za-z0-9+/=]{20,}"),
+    Shape(r"A[KS]IA", r"A[KS]IA[A-Z0-9]{16}"),
+    Shape(r"AIza", r"AIza[\w-]{30,}"),
+    Shape(r"ya29\.", r"ya29\.[\w.-]{20,}"),
+    Shape(r"J(?<=eyJ)", r"eyJ(?<![\w-]eyJ)[\w-]{8,}\.[\w-]{2,}\.[\w.-]*"),
+    Shape(
+        r"PRIVATE KEY",
+        r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]{1,50}-----|\Z)",
+    ),
+    # A URL's password, which may hold `@` or `/`, and a token in the place of its user.
+    Shape(r"@", r"://[^\s/:]*:(?!\d+[/?#])([^\s/]+(?=@[^/])|\S{1,128}(?=@))"),
+    Shape(r"@", r"://([^\s/:@]{20,})@"),
+    Shape(
+        r"=",
+        r"(?i)[?&;#](?:[\w.-]{0,30}(?:[-_]key|token|signature|credential)|key|sig|code|auth|pwd)"
+        r"=([^\s&#'\"]+)",
+    ),
+    # A secret's name and its value, as settings, headers, JSON and reprs write them.
+    Shape(
+        r"=|:",
+        rf"(?i){_SECRET_WORD}(?:\\?[\"'])? ?[=:] ?b?"
+        r"""(?:\\?"((?:[^"\\\n]|\\[^"])+)|\\?'([^'\n]+)|([^\s&,;'"()\[\]{}]+))""",
+    ),
+    Shape(
+        r"=|:", r"(?i)authorization[\"']? ?[=:] ?[\"']?(?:(?:basic|token|bearer) )?([^\s'\"]{8,})"
+    ),
+    Shape(r":", r"(?i)cookie[\"']?: ?[\"']?([\w.-]{1,100}=[^\n'\"]+)"),
+)
+
+
+class Shapes:
+    def __init__(self, shapes: tuple[Shape, ...]) -> None:
+        hints = dict.fromkeys(hint for shape in shapes for hint in shape.hint.split("|"))
+        self.hint = re.compile("|".join(hints)).search  # one cheap search clears most text
+        self._shapes = shapes
+
+    @functools.cached_property
+    def _finders(self) -> list[tuple[re.Pattern[str], re.Pattern[str]]]:
+        return [(re.compile(hint), re.compile(pattern, re.ASCII)) for hint, pattern in self._shapes]
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        if self.hint(text):
+            for hint, pattern in self._finders:
+                if hint.search(text):
+                    for found in pattern.finditer(text):
+                        yield found.span(found.lastindex or 0)
+
+
+@functools.cache
+def shapes(*, extended: bool) -> Shapes:
+    return Shapes((_BEARER, *_EXTENDED) if extended else (_BEARER,))

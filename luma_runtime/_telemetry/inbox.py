@@ -1,0 +1,45 @@
+"""Feeding state that needs a lock from threads that must never wait for one."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Generic, TypeVar
+
+_T = TypeVar("_T")
+_BATCH = 128
+
+
+class Inbox(Generic[_T]):
+    """Items queue up, and whoever finds the lock free folds a batch of them into the state."""
+
+    def __init__(self) -> None:
+        self._items: deque[_T] = deque()
+        self._lock = threading.RLock()
+        self._folding = False
+
+    def put(self, item: _T, fold: Callable[[_T], object]) -> None:
+        self._items.append(item)
+        if len(self._items) >= _BATCH and self._lock.acquire(blocking=False):
+            try:
+                self._fold(fold)
+            finally:
+                self._lock.release()
+
+    @contextmanager
+    def folded(self, fold: Callable[[_T], object]) -> Iterator[None]:
+        """Hold the state still, with everything put so far folded into it."""
+        with self._lock:
+            self._fold(fold)
+            yield
+
+    def _fold(self, fold: Callable[[_T], object]) -> None:
+        if self._folding:  # a finaliser or signal handler interrupted this very thread
+            return
+        self._folding = True
+        try:
+            take = self._items.popleft
+            for _ in range(len(self._items)):
+                fold(take())
+        finally:
+            self._folding = False
