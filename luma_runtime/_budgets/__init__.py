@@ -1,0 +1,1 @@
+"""Budgets: the rules of admission, and the ledgers that keep the figures."""

@@ -1,0 +1,354 @@
+"""One process's use of one ledger: its lock, its live holds and the charges it still owes."""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import itertools
+import math
+import os
+import queue
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import orjson
+
+from luma_runtime._budgets import tally
+from luma_runtime._budgets.ledger import Ledger, Payer, Snapshot
+from luma_runtime._budgets.memory import MemoryLedger
+from luma_runtime._budgets.rules import BudgetAlert, crossings
+from luma_runtime._budgets.settings import EVERY_TASK, write_settings
+from luma_runtime._budgets.standing import Rates, Standing, standings
+from luma_runtime._budgets.tally import Tally
+from luma_runtime._faults import Faults, warn
+from luma_runtime._values.errors import LedgerError
+from luma_runtime._values.process import Living
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+_T = TypeVar("_T")
+
+WAIT_SECONDS = 60.0
+LEASE_SECONDS = 60.0
+_RETRY_SECONDS = 1.0
+_BATCH = 128
+
+
+class _Inside(threading.local):
+    """Whether this thread is inside a ledger, as a finaliser that interrupts it must know."""
+
+    ledger = False
+
+
+_inside = _Inside()
+
+
+class LiveHold(NamedTuple):
+    amount: Tally
+    scopes: frozenset[str]
+    owner: object  # the thread or asyncio task that placed it
+
+
+class _Charge(NamedTuple):
+    hold_id: str | None
+    payer: Payer
+    amount: Tally
+
+
+class Account:
+    """Charges queue up and are written in order, each once, whatever fails in between."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        *,
+        label: tuple[str, str | None] | None = None,
+        fail_open: bool = False,
+        wait_seconds: float = WAIT_SECONDS,
+        lease_seconds: float = LEASE_SECONDS,
+    ) -> None:
+        self.ledger = ledger
+        self.label = label
+        self.shared = ledger.location is not None
+        self.fail_open = fail_open
+        self.wait_seconds = wait_seconds
+        self.unbudgeted = not self.shared  # nothing was ever set, so nothing needs a hold
+        self.rates: Rates = {}  # for an account that has no way to be given its own
+        self.alert_callbacks: list[Callable[[BudgetAlert], object]] = []
+        self.faults = Faults()
+        self._lease = lease_seconds if self.shared else math.inf
+        self._start_afresh()
+        _accounts.add(self)
+
+    @classmethod
+    def private(cls, label: tuple[str, str | None], budget: dict[str, Any]) -> Account:
+        """An account in memory with one budget for all time, such as an agent's."""
+        account = cls(MemoryLedger(time.time), label=label)
+        account.edit(EVERY_TASK, lambda stored: stored.update(budgets={"total": budget}))
+        return account
+
+    def _start_afresh(self) -> None:
+        self.live: dict[str, LiveHold] = {}
+        self._lock = threading.Lock()
+        self._owed: deque[_Charge] = deque()
+        self._unbudgeted_charges: deque[tuple[int, Payer, Tally]] = deque()
+        self._written = 0
+        self._alerts: deque[BudgetAlert] = deque()
+        self._hold_ids = map(f"{os.urandom(8).hex()}-{{}}".format, itertools.count())
+        self._failure: tuple[float, str] | None = None
+        self._marks: dict[tuple[str, int], Tally | None] = {}
+        self._marks_second = 0
+        self._tending = threading.Lock()
+        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._pool: ThreadPoolExecutor | None = None
+
+    def use(self, work: Callable[..., _T], *arguments: Any) -> _T:
+        """Call `work` with the ledger to itself, once all that is owed has been written."""
+        if _inside.ledger:
+            raise LedgerError("a ledger can't be used by code that interrupted its use")
+        began = time.monotonic()
+        _inside.ledger = True
+        try:
+            with self._lock:
+                # Those who queued behind a call that timed out don't each wait for the same.
+                if self._failure and self._failure[0] > began:
+                    raise LedgerError(self._failure[1])
+                try:
+                    self._write_owed()
+                    result = work(*arguments)
+                except LedgerError as error:
+                    self._failure = (time.monotonic(), str(error))
+                    raise
+                self._failure = None
+                return result
+        finally:
+            _inside.ledger = False
+            while self._alerts:
+                self._raise_alert()
+
+    async def off_loop(self, work: Callable[..., _T], *arguments: Any) -> _T:
+        """Run `work` without blocking the event loop. It finishes even if this is cancelled."""
+        import asyncio
+        from concurrent.futures import ThreadPoolExecutor
+
+        if not self.shared or running_task() is None:
+            return work(*arguments)
+        # Not the loop's own pool, whose threads may all be waiting for this very work.
+        self._pool = self._pool or ThreadPoolExecutor(8, "luma-ledger")
+        outcome = await asyncio.shield(
+            asyncio.wrap_future(self._pool.submit(_caught, work, arguments))
+        )
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    @property
+    def known_down(self) -> bool:
+        """Whether a host that chose `fail_open` should go on without trying the ledger."""
+        return self.fail_open and self._failure is not None and self._tending.locked()
+
+    def standings(self, snapshot: Snapshot) -> list[Standing]:
+        """Call inside `use`."""
+        if int(snapshot.now) != self._marks_second:
+            self._marks_second, self._marks = int(snapshot.now), {}
+        found = standings(snapshot, self.total_before, self.rates)
+        if self.label:
+            for standing in found:
+                standing.label = self.label
+        return found
+
+    def total_before(self, key: str, start: int) -> Tally | None:
+        """Call inside `use`. A mark never changes, so one look a second serves every call."""
+        if (mark := self._marks.get((key, start))) is None:
+            mark = self._marks[key, start] = self.ledger.total_before(key, start)
+        return mark
+
+    def edit(self, key: str, change: Callable[[dict[str, Any]], object]) -> None:
+        """Change a scope's stored settings in place, atomically."""
+
+        def rewrite(text: str) -> str:
+            stored = orjson.loads(text or "{}")
+            change(stored)
+            return write_settings(stored)
+
+        self.unbudgeted = False
+        self.use(self.ledger.edit, key, rewrite)
+
+    def hold(self, payer: Payer, amount: Tally, owner: object, into: list[str]) -> Snapshot:
+        """Call inside `use`. The id joins `into` first, so that an interruption can't lose it."""
+        into.append(hold_id := next(self._hold_ids))
+        snapshot = self.ledger.hold(hold_id, payer, amount, self._lease)
+        self.live[hold_id] = LiveHold(amount, frozenset([s.key for s in snapshot.scopes]), owner)
+        if self.shared:
+            self._tend()
+        return snapshot
+
+    def owe(self, hold_id: str | None, payer: Payer, amount: Tally) -> None:
+        """Queue the lifting of a hold, a charge or both. Takes no lock."""
+        if hold_id is not None:
+            self.live.pop(hold_id, None)
+        self._owed.append(_Charge(hold_id, payer, amount))
+
+    def note_unbudgeted(self, payer: Payer, amount: Tally) -> None:
+        """Record spend that no budget watches yet. Batched, since every LLM call comes here."""
+        ledger: Any = self.ledger
+        self._unbudgeted_charges.append((int(ledger.clock()), payer, amount))
+        if len(self._unbudgeted_charges) >= _BATCH:
+            self.pay(wait=False)
+
+    def pay(self, *, wait: bool = True) -> bool:
+        """Write what is owed, or leave it to be written later. Returns whether it was written."""
+        now = not _inside.ledger and (wait or not (self.shared or self._lock.locked()))
+        if now and not self.known_down:
+            try:
+                return self.use(bool, True)
+            except LedgerError as error:
+                self.faults.warn_once("owed", f"{error}; charges are kept, to be written later")
+        if self.shared:
+            self._wake.put(None)
+            self._tend()
+        return False
+
+    @property
+    def owes(self) -> bool:
+        return bool(self._owed)
+
+    def _write_owed(self) -> None:
+        ledger: Any = self.ledger
+        while self._unbudgeted_charges:
+            ledger.record(*self._unbudgeted_charges.popleft())
+        while self._owed:
+            charge = self._owed[0]
+            if not self.shared:  # nothing can fail, so nothing is ever tried twice
+                self._owed.popleft()
+            snapshot = self.ledger.settle(self._written + 1, *charge)
+            self._written += 1
+            if self.shared:
+                self._owed.popleft()
+            if charge.amount and snapshot.scopes:
+                for standing in self.standings(snapshot):
+                    self._alerts.extend(crossings(standing, charge.amount))
+
+    def _raise_alert(self) -> None:
+        try:
+            alert = self._alerts.popleft()
+        except IndexError:  # another thread took it
+            return
+        for callback in (lambda alert: warn(alert.message), *self.alert_callbacks):
+            try:
+                callback(alert)
+            except Exception as error:
+                self.faults.swallow("a budget alert's callback", error)
+
+    def _tend(self) -> None:
+        if self._tending.acquire(blocking=False):
+            try:
+                # `threading.Thread.start` takes locks, which a finaliser must not.
+                _thread.start_new_thread(self._keep_up, ())
+            except RuntimeError:  # the interpreter is exiting, and `settle_up` takes over
+                self._tending.release()
+
+    def _keep_up(self) -> None:
+        """Renew leases and retry charges, for as long as there are any."""
+        renewed = time.monotonic()
+        while self.live or self._owed:
+            try:
+                self._wake.get(timeout=min(_RETRY_SECONDS, self._lease / 4))
+                if self._failure:
+                    time.sleep(_RETRY_SECONDS / 4)
+                while True:
+                    self._wake.get_nowait()
+            except queue.Empty:
+                pass
+            try:
+                if self._owed:
+                    self.use(bool)
+                if self.live and time.monotonic() - renewed > self._lease / 4:
+                    self.use(self.ledger.renew, [*self.live], self._lease)
+                    renewed = time.monotonic()
+            except LedgerError:
+                with self._lock:
+                    self._merge_owed()
+        self._tending.release()
+        if self.live or self._owed:
+            self._tend()
+
+    def _merge_owed(self) -> None:
+        """Through a long outage, keep one sum for each payer instead of each call's charge."""
+        if len(self._owed) < 1_000:
+            return
+        # The first stays as it is: it may have been written, and its serial will tell.
+        kept = [self._owed.popleft()]
+        sums: dict[Payer, Tally] = {}
+        for _ in range(len(self._owed)):
+            charge = self._owed.popleft()
+            if charge.hold_id is None:
+                tally.add(sums.setdefault(charge.payer, {}), charge.amount)
+            else:
+                kept.append(charge)
+        kept += (_Charge(None, payer, amount) for payer, amount in sums.items())
+        self._owed.extendleft(reversed(kept))
+
+    def settle_up(self) -> None:
+        """A last try at what is owed, as the process ends."""
+        if self.shared and self._owed:
+            try:
+                self.use(bool)
+            except LedgerError as error:
+                lost: Tally = {}
+                for charge in [*self._owed]:
+                    tally.add(lost, charge.amount)
+                if lost:
+                    warn(f"{error}; never written: {tally.describe(lost)}")
+
+
+def _caught(work: Callable[..., _T], arguments: tuple[Any, ...]) -> _T | Exception:
+    """An error that nobody awaits any more must not be logged by asyncio as never retrieved."""
+    try:
+        return work(*arguments)
+    except Exception as error:
+        return error
+
+
+def running_task() -> object:
+    """The asyncio task, or at least the loop, that this thread is running."""
+    asyncio = sys.modules.get("asyncio")
+    loop = asyncio and getattr(asyncio, "_get_running_loop", lambda: None)()
+    return (asyncio.current_task(loop) or loop) if asyncio and loop else None
+
+
+def settle_all() -> None:
+    for account in _accounts:
+        account.settle_up()
+
+
+def _before_fork() -> None:
+    """An open SQLite connection must not cross a fork, even to be closed."""
+    _paused.accounts = [a for a in _accounts if a.shared and a._lock.acquire(timeout=10)]
+    for account in _paused.accounts:
+        account.ledger.disconnect()
+
+
+def _in_parent() -> None:
+    for account in _paused.__dict__.pop("accounts", ()):
+        account._lock.release()
+
+
+def _in_child(account: Account) -> None:
+    _paused.__dict__.clear()
+    unbudgeted = account._unbudgeted_charges
+    account._start_afresh()
+    account._unbudgeted_charges = unbudgeted
+    account.ledger.after_fork()
+
+
+_paused = threading.local()
+_accounts = Living(after_fork=_in_child)
+atexit.register(settle_all)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent)

@@ -1,0 +1,180 @@
+"""One piece of paid work, from asking every budget above it to settling with them all.
+
+A hold is placed first and judged after, on the figures from just before it. That takes one step
+in the ledger, keeps the rules out of the stores, and can't overshoot: a hold that is about to be
+withdrawn only makes another caller wait a moment.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from luma_runtime._budgets import rules, tally
+from luma_runtime._budgets.account import Account, running_task
+from luma_runtime._budgets.ledger import Payer, Snapshot
+from luma_runtime._budgets.rules import Estimate
+from luma_runtime._budgets.settings import read_settings
+from luma_runtime._budgets.standing import Standing
+from luma_runtime._budgets.tally import Tally
+from luma_runtime._values.errors import BudgetBusy, LedgerError
+
+_waiting: set["Admission"] = set()
+
+
+class Admission:
+    def __init__(
+        self,
+        accounts: Sequence[Account],
+        payer: Payer,
+        estimate: Estimate,
+        enclosing: Sequence["Admission"] = (),
+    ) -> None:
+        self._accounts = accounts
+        self._payer = payer
+        self._estimate = estimate
+        self._enclosing = enclosing
+        self._amount = {**estimate.amount, tally.HOLDS: 1}
+        self._holds: dict[Account, list[str]] = {account: [] for account in accounts}
+        self._hard: set[Account] = set()
+        self._unresolved = [True]  # whoever pops it resolves the work
+        self._pid = os.getpid()
+        self._owner = running_task() or threading.current_thread()
+        self._deadline: float | None = None
+        self.waited = False
+
+    def admit(self) -> None:
+        """Return once admitted, or raise the refusal."""
+        can_wait = isinstance(self._owner, threading.Thread)  # or it would stall an event loop
+        try:
+            while (blocked := self._try(can_wait)) is not None:
+                time.sleep(self._pause(blocked))
+        except BaseException:
+            self.resolve({})
+            raise
+        finally:
+            _waiting.discard(self)
+
+    async def admit_async(self) -> None:
+        import asyncio
+
+        can_wait = not isinstance(self._owner, threading.Thread)  # else the loop is not asyncio's
+        slowest = max(self._accounts, key=lambda account: account.shared)
+        try:
+            while (blocked := await slowest.off_loop(self._try, can_wait)) is not None:
+                await asyncio.sleep(self._pause(blocked))
+        except BaseException:
+            self.resolve({}, wait=False)
+            raise
+        finally:
+            _waiting.discard(self)
+
+    def resolve(self, charge: Tally, *, unknown: bool = False, wait: bool = True) -> None:
+        """Lift the holds and charge, once. Hard budgets charge the hold for `unknown` usage."""
+        try:
+            self._unresolved.pop()
+        except IndexError:
+            return
+        if os.getpid() != self._pid:  # a forked child leaving its parent's block
+            return
+        for account in self._accounts:
+            worst = unknown and account in self._hard
+            self._lift(account, {**self._estimate.amount, **charge} if worst else charge, wait)
+
+    async def written(self) -> None:
+        """After `resolve(wait=False)`, wait until the ledgers have the charge."""
+        for account in self._accounts:
+            if account.owes:
+                await account.off_loop(account.pay)
+
+    def _lift(self, account: Account, charge: Tally, wait: bool) -> None:
+        try:
+            hold_id = self._holds[account].pop()
+        except IndexError:
+            if not charge:
+                return
+            hold_id = None
+        account.owe(hold_id, self._payer, charge)
+        account.pay(wait=wait)
+
+    def _try(self, can_wait: bool) -> BudgetBusy | None:
+        """Hold on every account, or on none. Returns what blocks the work, if anything does."""
+        blocked = None
+        admitted = False
+        try:
+            # A waiting caller looks before it holds, so that waiters don't block each other.
+            for place in (False, True) if self.waited else (True,):
+                blocked = self._ask_all(place, can_wait)
+                if blocked is not None:
+                    break
+            admitted = blocked is None
+        finally:
+            if not admitted or not self._unresolved:  # or cancelled while this ran in a thread
+                for account in self._accounts:
+                    self._lift(account, {}, True)
+        return blocked
+
+    def _ask_all(self, place: bool, can_wait: bool) -> BudgetBusy | None:
+        found: list[tuple[Account, Snapshot, Standing, int]] = []
+        for account in self._accounts:
+            if account.unbudgeted or account.known_down:
+                continue
+            try:
+                account.use(self._ask, account, place, found)
+            except LedgerError as error:
+                if not account.fail_open:
+                    raise
+                account.faults.warn_once("open", f"{error}; calls go on unchecked (fail_open)")
+        for account, snapshot, standing, needed in found:
+            held = standing.scope.held
+            if self._payer.run is not None:
+                held = tally.since(held, read_settings(snapshot.scopes[-1].settings).covered)
+            own = self._own_holds(account, standing.scope.key)
+            if rules.must_wait(standing, needed, held, own, can_wait=can_wait):
+                return rules.busy(standing, f"none made room in {self._patience:g} s")
+        return None
+
+    def _ask(
+        self, account: Account, place: bool, found: list[tuple[Account, Snapshot, Standing, int]]
+    ) -> None:
+        if place:
+            snapshot = account.hold(self._payer, self._amount, self._owner, self._holds[account])
+        else:
+            snapshot = account.ledger.look(self._payer)
+        if account.label is None and (rates := read_settings(snapshot.scopes[0].settings).rates):
+            for other in self._accounts:  # an agent's budget converts at the guard's rates
+                if other.label is not None:
+                    other.rates = rates
+        for standing in account.standings(snapshot):
+            found.append(
+                (account, snapshot, standing, rules.refuse_if_spent(standing, self._estimate))
+            )
+            if standing.cap.hard:
+                self._hard.add(account)
+
+    def _own_holds(self, account: Account, scope: str) -> Callable[[], Tally]:
+        def total() -> Tally:
+            around = {i for outer in self._enclosing for i in outer._holds.get(account, ())}
+            own: Tally = {}
+            for hold_id, hold in account.live.copy().items():
+                mine = hold.owner is self._owner or hold_id in around
+                if mine and scope in hold.scopes and hold_id not in self._holds[account]:
+                    tally.add(own, hold.amount)
+            return own
+
+        return total
+
+    @property
+    def _patience(self) -> float:
+        return min(account.wait_seconds for account in self._accounts)
+
+    def _pause(self, blocked: BudgetBusy) -> float:
+        """Seconds until the next look: longer when many wait, and uneven, so they don't collide."""
+        now = time.monotonic()
+        self._deadline = self._deadline or now + self._patience
+        if now >= self._deadline:
+            raise blocked
+        self.waited = True
+        _waiting.add(self)
+        usual = max(0.02, 0.002 * len(_waiting)) * (0.5 + os.urandom(1)[0] / 256)
+        return min(usual, self._deadline - now)

@@ -1,0 +1,197 @@
+"""Where each budget stands, worked out from a ledger's snapshot."""
+
+import math
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+
+import attrs
+
+from luma_runtime._budgets import tally
+from luma_runtime._budgets.ledger import ScopeState, Snapshot
+from luma_runtime._budgets.settings import Cap, read_settings, split_scope
+from luma_runtime._budgets.tally import Tally
+from luma_runtime._budgets.windows import DAY, calendar_end, window_start
+from luma_runtime._values.money import to_decimal
+
+Rates = dict[str, Fraction]
+TotalBefore = Callable[[str, int], Tally | None]
+
+
+@attrs.frozen(kw_only=True)
+class BudgetStatus:
+    """One measure of one budget. Amounts are `Decimal`s in `currency`, or else token counts.
+
+    `scope` is "task", "group" or "every task". `unconfirmed` is what dead holders had on hold,
+    which only a hard budget subtracts from `remaining`. With a `missing_rate`, the spend in that
+    currency is left out, and calls are refused.
+    """
+
+    scope: str
+    name: str | None
+    window: str
+    timezone: str | None
+    hard: bool
+    currency: str | None
+    limit: Decimal | int
+    spent: Decimal | int
+    held: Decimal | int
+    remaining: Decimal | int
+    unconfirmed: Decimal | int
+    unconfirmed_holds: int
+    unmetered_calls: int
+    unpriced_calls: int
+    missing_rate: str | None
+
+
+def spend_since(scope: ScopeState, start: int | None, total_before: TotalBefore) -> Tally:
+    """What a scope spent from `start` on, or in all time, since it was last opened anew."""
+    spent = scope.spent
+    if reset := read_settings(scope.settings).reset:
+        spent = tally.since(spent, reset)
+    if start is None:
+        return spent
+    before = total_before(scope.key, start) if scope.last >= start else None
+    if before is None:
+        return {}
+    in_window = tally.since(scope.spent, before)
+    return {key: min(n, spent.get(key, 0)) for key, n in in_window.items()} if reset else in_window
+
+
+class Standing:
+    """One cap of one scope. Its figures are in the cap's own measure."""
+
+    __slots__ = (
+        "_before",
+        "_now",
+        "_rates",
+        "cap",
+        "label",
+        "missing_rate",
+        "scope",
+        "spend",
+        "spent",
+    )
+
+    def __init__(
+        self, scope: ScopeState, cap: Cap, now: float, rates: Rates, total_before: TotalBefore
+    ) -> None:
+        self.scope = scope
+        self.cap = cap
+        self.label: tuple[str, str | None] | None = None  # in place of the scope's own
+        self._now = max(int(now), scope.last)
+        self._rates = rates
+        self._before = total_before
+        self.spend = spend_since(
+            scope, window_start(cap.window, cap.timezone, self._now), total_before
+        )
+        self.missing_rate: str | None = None
+        self.spent = self.measure(self.spend, strict=True)
+
+    def measure(self, amounts: Tally, prefix: str = "", *, strict: bool = False) -> int:
+        """`amounts` in this cap's terms. When `strict`, note a rate that was needed and absent."""
+        currency = self.cap.currency
+        total = amounts.get(prefix + (currency or tally.TOKENS), 0)
+        if currency is None:
+            return total
+        for key, amount in amounts.items():
+            if key.isupper() and len(key) == len(prefix) + 3 and (code := key[-3:]) != currency:
+                missing = [c for c in (code, currency) if c != "USD" and c not in self._rates]
+                if not missing:
+                    rate = Fraction(self._rates.get(code, 1)) / self._rates.get(currency, 1)
+                    total += math.ceil(amount * rate)
+                elif strict and amount:
+                    self.missing_rate = missing[0]
+        return total
+
+    @property
+    def used(self) -> int:
+        """What counts against the limit for good."""
+        if self.cap.hard:
+            return self.spent + self.measure(self.spend, tally.UNCONFIRMED, strict=True)
+        return self.spent
+
+    @property
+    def names(self) -> tuple[str, str | None]:
+        return self.label or split_scope(self.scope.key)
+
+    def amount(self, units: int) -> Decimal | int:
+        return to_decimal(units) if self.cap.currency else units
+
+    def in_usd(self, units: int) -> Fraction:
+        return units * Fraction(self._rates.get(self.cap.currency or "", 1))
+
+    def room_at(self, needed: int) -> int | None:
+        """The epoch second when `needed` more next fits, if time alone will make room."""
+        cap = self.cap
+        if cap.window == "total" or needed > cap.limit:
+            return None
+        if cap.window != "24h":
+            return calendar_end(cap.window, cap.timezone, self._now)
+        early, late = self._now, self._now + DAY + 1
+        while early < late:
+            middle = (early + late) // 2
+            if (
+                Standing(self.scope, cap, middle, self._rates, self._before).used + needed
+                > cap.limit
+            ):
+                early = middle + 1
+            else:
+                late = middle
+        return early
+
+    def status(self) -> BudgetStatus:
+        held = self.measure(self.scope.held)
+        return BudgetStatus(
+            scope=self.names[0],
+            name=self.names[1],
+            window=self.cap.window,
+            timezone=self.cap.timezone,
+            hard=self.cap.hard,
+            currency=self.cap.currency,
+            limit=self.amount(self.cap.limit),
+            spent=self.amount(self.spent),
+            held=self.amount(held),
+            remaining=self.amount(max(0, self.cap.limit - self.used - held)),
+            unconfirmed=self.amount(self.measure(self.spend, tally.UNCONFIRMED)),
+            unconfirmed_holds=self.spend.get(tally.UNCONFIRMED + tally.HOLDS, 0),
+            unmetered_calls=self.spend.get(tally.UNMETERED, 0),
+            unpriced_calls=self.spend.get(tally.UNPRICED, 0),
+            missing_rate=self.missing_rate,
+        )
+
+
+def standings(snapshot: Snapshot, total_before: TotalBefore, rates: Rates) -> list[Standing]:
+    """Every cap of the snapshot's scopes. `rates` serve where the ledger has none."""
+    widest = read_settings(snapshot.scopes[0].settings)
+    found = []
+    for scope in snapshot.scopes:
+        caps = read_settings(scope.settings).caps
+        if not caps and scope.key.startswith("task:"):
+            caps = widest.task_defaults
+        for cap in caps:
+            found.append(Standing(scope, cap, snapshot.now, widest.rates or rates, total_before))
+    return found
+
+
+def tightest_first(found: list[Standing]) -> list[Standing]:
+    """Least left first. Money and tokens don't compare, so the kind nearer its limit leads."""
+
+    def left(standing: Standing) -> int:
+        room = standing.cap.limit - standing.used - standing.measure(standing.scope.held)
+        return 0 if standing.missing_rate else max(0, room)
+
+    def share_left(money: bool) -> float:
+        kind = [s for s in found if bool(s.cap.currency) is money]
+        return min(left(s) / (s.cap.limit or 1) for s in kind)
+
+    shares = {money: share_left(money) for money in {bool(s.cap.currency) for s in found}}
+    return sorted(
+        found,
+        key=lambda s: (
+            left(s) > 0,
+            shares[bool(s.cap.currency)],
+            not s.cap.currency,
+            s.in_usd(left(s)),
+        ),
+    )

@@ -1,0 +1,55 @@
+"""A tally: named integer counters that add up, which is all that a ledger knows of spend.
+
+A currency code counts money in units of 10^-12, and the lower-case names below count the rest.
+"""
+
+from typing import TypeAlias
+
+from luma_runtime._values.money import format_money, to_decimal
+
+Tally: TypeAlias = dict[str, int]
+
+TOKENS = "tokens"
+UNMETERED = "unmetered"  # calls that reported no usage
+UNPRICED = "unpriced"  # calls with usage but no price
+HOLDS = "holds"
+RUN_MS = "ms"  # time in supervised runs
+UNCONFIRMED = "~"  # before a counter's name: the amount of holds whose holder died
+
+
+def add(tally: Tally, other: Tally, sign: int = 1, prefix: str = "") -> Tally:
+    """Change `tally` in place, and return it."""
+    for key, amount in other.items():
+        if total := tally.get(prefix + key, 0) + sign * amount:
+            tally[prefix + key] = total
+        else:
+            tally.pop(prefix + key, None)
+    return tally
+
+
+def since(tally: Tally, earlier: Tally) -> Tally:
+    """What a running total gained after it stood at `earlier`."""
+    return {key: gain for key, now in tally.items() if (gain := now - earlier.get(key, 0)) > 0}
+
+
+def encode(tally: Tally) -> str:
+    """`USD=5 tokens=7`. Text, because the amounts outgrow both SQLite's and Lua's numbers."""
+    return " ".join([f"{key}={amount}" for key, amount in tally.items()])
+
+
+def decode(text: str) -> Tally:
+    tally = {}
+    for item in text.split():
+        key, _, amount = item.partition("=")
+        tally[key] = int(amount)
+    return tally
+
+
+def describe(tally: Tally) -> str:
+    """`$0.25, 3.00 EUR, 955 tokens`."""
+    money = [format_money(to_decimal(n), key) for key, n in tally.items() if is_money(key)]
+    return ", ".join([*money, f"{tally.get(TOKENS, 0):,} tokens"])
+
+
+def is_money(key: str) -> bool:
+    return key.isupper() and len(key) == 3
