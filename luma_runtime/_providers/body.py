@@ -1,0 +1,59 @@
+"""Cutting a reply's bytes into JSON objects, wherever the network split them."""
+
+from typing import Any
+
+import orjson
+
+from luma_runtime._providers.wire import WireFormat
+
+MAX_BODY_BYTES = 128 * 2**20  # of a reply that is not streamed
+MAX_ITEM_BYTES = 32 * 2**20  # of one item of a stream
+_OPENING_ITEMS = 3  # parsed whatever they hold, until one names the model
+
+
+class Body:
+    """A whole JSON body. Past its limit it is dropped, and the call is unmetered."""
+
+    streamed = False
+
+    def __init__(self, reply: WireFormat) -> None:
+        self._reply = reply
+        self._chunks: list[bytes] = []
+        self._size = 0
+
+    def feed(self, chunk: bytes) -> bytes:
+        """Take the next bytes. Returns those that the caller should see."""
+        self._size += len(chunk)
+        if self._size <= MAX_BODY_BYTES:
+            self._chunks.append(chunk)
+        else:
+            self._chunks.clear()
+        return chunk
+
+    def end(self) -> bytes:
+        """No more will come. Returns any bytes that were kept from the caller."""
+        data, self._chunks = b"".join(self._chunks), []
+        parsed = parse(data)
+        for item in parsed if type(parsed) is list else [parsed]:  # Gemini streams an array
+            self._read(item)
+        return b""
+
+    def _read(self, item: Any) -> None:
+        if type(item) is dict:
+            try:
+                self._reply.read(item)
+            except (TypeError, ValueError, AttributeError, LookupError):
+                pass  # not the shape that the provider documents
+
+
+def parse(data: bytes) -> Any:
+    """The JSON value in `data`, or `None`."""
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        import json  # SDKs accept a NaN or half an emoji, so the call must still be counted
+
+        try:
+            return json.loads(data.decode("utf-8-sig", "replace"))
+        except (ValueError, RecursionError):
+            return None

@@ -1,0 +1,58 @@
+"""Which provider answers at a host, and how it names its requests."""
+
+import functools
+import re
+
+# By domain. The names are those of the genai-prices catalogue.
+_PROVIDERS = {
+    "api.openai.com": "openai",
+    "openai.azure.com": "azure",
+    "cognitiveservices.azure.com": "azure",
+    "services.ai.azure.com": "azure",
+    "api.anthropic.com": "anthropic",
+    "googleapis.com": "google",
+    "amazonaws.com": "aws",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral",
+    "api.deepseek.com": "deepseek",
+    "openrouter.ai": "openrouter",
+    "api.x.ai": "x-ai",
+    "api.together.xyz": "together",
+    "api.fireworks.ai": "fireworks",
+    "api.cerebras.ai": "cerebras",
+    "api.perplexity.ai": "perplexity",
+    "api.cohere.com": "cohere",
+    "api.moonshot.ai": "moonshotai",
+    "ollama.com": "ollama",
+}
+_OLLAMA_PORT = 11434
+
+REQUEST_ID_HEADERS = (
+    b"x-request-id",
+    b"request-id",
+    b"apim-request-id",
+    b"x-amzn-requestid",
+    b"x-ds-trace-id",
+    b"mistral-correlation-id",
+    b"x-kong-request-id",
+)
+KEY_HEADERS = frozenset(
+    {b"authorization", b"proxy-authorization", b"x-api-key", b"api-key", b"x-goog-api-key"}
+    | {b"x-amz-security-token", b"ocp-apim-subscription-key"}
+)
+
+
+@functools.lru_cache(maxsize=256)
+def provider_at(host: str, port: int | None) -> str | None:
+    for domain, provider in _PROVIDERS.items():
+        if f".{host}".endswith(f".{domain}") and (provider != "aws" or "bedrock" in host):
+            return provider
+    return "ollama" if port == _OLLAMA_PORT else None
+
+
+def takes_usage_option(provider: str | None, query: bytes) -> bool:
+    """Whether a provider accepts `stream_options.include_usage`, and reports nothing without."""
+    if provider == "azure":
+        version = re.search(rb"api-version=(\d{4}-\d\d)", query)
+        return version is None or version[1] >= b"2024-09"
+    return provider in ("openai", "x-ai", "google")

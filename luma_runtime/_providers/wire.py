@@ -1,0 +1,99 @@
+"""What every wire format has in common: the facts of a request, and those of its reply."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+from luma_runtime._values.usage import Counts
+
+JSON = dict[str, Any]
+MAX_TOOL_CALLS = 1_024  # remembered from one reply
+
+
+class Ask(NamedTuple):
+    """What a request says before it is sent."""
+
+    model: str | None
+    max_output: int | None  # over all choices; `None` when the request sets no maximum
+    stream: bool = False
+
+
+class Reply:
+    """What is known of a reply so far. Defaults live on the class."""
+
+    model: str | None = None
+    id: str | None = None
+    usage: Counts | None = None
+    long_cache_writes = 0  # the part of the cache writes that lasts an hour
+    other_models: tuple[tuple[str, Counts], ...] = ()  # parts of `usage` that others produced
+    reported_cost: int | None = None
+    error: str | None = None
+
+
+class WireFormat(Reply):
+    """One provider API. An instance folds a reply's body, or its stream's items, into itself.
+
+    `read` is given whatever JSON object arrived. It may raise on a malformed one, which is then
+    passed over, so it should set the usage before anything less important.
+    """
+
+    family: ClassVar[str]  # the provider to name when the host is not a known one
+    operation = "chat"
+    framing: ClassVar[str] = "sse"  # of a stream whose content type does not say
+    output_option: ClassVar[str] = "max_tokens"
+    # Past a stream's first items, only those that hold one of these are parsed.
+    markers: ClassVar[tuple[bytes, ...]]
+
+    done = False  # the reply is whole
+    ended = False  # and nothing more can follow
+    on_tool_call: Callable[[str], object] | None = None
+    _tool_calls = 0
+
+    @classmethod
+    def recognise(cls, path: str, body: JSON) -> Ask | None:
+        """The facts of a POST to `path`, if it is a paid call in this format."""
+        raise NotImplementedError
+
+    def begin(self, path: str, body: JSON) -> None:
+        """Told of the request, for a format that has several kinds."""
+
+    def read(self, item: JSON) -> None:
+        raise NotImplementedError
+
+    def read_headers(self, header: Callable[[str], str | None]) -> None:
+        """Told of the reply's headers, for a format that reports in them."""
+
+    def name(self, model: object, reply_id: object = None) -> None:
+        self.model = text(model) or self.model
+        self.id = text(reply_id) or self.id
+
+    def tool_call(self, call_id: object) -> None:
+        if type(call_id) is str and call_id and self.on_tool_call:
+            self._tool_calls += 1
+            if self._tool_calls <= MAX_TOOL_CALLS:
+                self.on_tool_call(call_id)
+
+    def fail(self, error: object) -> None:
+        """Take a provider's error: its kind and message, and none of the fields that echo input."""
+        if isinstance(error, dict):
+            kind = text(error.get("code")) or text(error.get("type")) or text(error.get("status"))
+            error = ": ".join(filter(None, (kind, text(error.get("message")))))
+        self.error = text(error) or "the provider reported an error"
+
+
+def text(value: object) -> str | None:
+    return value if type(value) is str and value else None
+
+
+def part(value: object) -> JSON:
+    """A nested object, which providers may leave out or set to null."""
+    return value if type(value) is dict else {}
+
+
+def items(value: object) -> list[JSON]:
+    return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
+def maximum(tokens: object, choices: object = 1) -> int | None:
+    if not isinstance(tokens, int | float) or not 0 < tokens < 10**12:
+        return None
+    return int(tokens) * (choices if type(choices) is int and 0 < choices < 10**4 else 1)

@@ -1,0 +1,1 @@
+"""The runtime, and the recorders that feed it."""

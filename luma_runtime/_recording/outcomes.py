@@ -1,0 +1,49 @@
+"""`validation` and `parallel_over`: events that report an outcome, and take no time."""
+
+from typing import Literal
+
+from luma_runtime._context import current_frame
+from luma_runtime._recording.llm import with_response
+from luma_runtime._recording.span import Metadata, as_dict, record_instant
+from luma_runtime._values.errors import SettingError
+from luma_runtime._values.failures import describe
+
+Severity = Literal["error", "warn"]
+
+
+def check_severity(severity: str) -> None:
+    if severity not in ("error", "warn"):
+        raise SettingError(f'severity must be "error" or "warn", not {severity!r}')
+
+
+def validation(
+    path: str,
+    /,
+    *,
+    rule: str,
+    ok: bool,
+    error: str | BaseException | None = None,
+    severity: Severity = "error",
+    metadata: Metadata | None = None,
+) -> None:
+    """Record one rule checked on one field. A failure, unless a warning, fails its attempt."""
+    check_severity(severity)
+    fields = {**as_dict(metadata), "rule": rule, "severity": severity}
+    if ok:
+        record_instant("validation", path, fields)
+        return
+    scope = current_frame().scope
+    attempt = scope.attempt or (scope.run.current() if scope.run else None)
+    if attempt is not None and severity == "error":
+        attempt.fatal = True
+    text = describe(error) if isinstance(error, BaseException) else error or f"{path} failed {rule}"
+    record_instant("validation", path, with_response(fields, attempt), error=text, attempt=attempt)
+
+
+def parallel_over(
+    name: str, /, *, total: int, skipped: int, metadata: Metadata | None = None
+) -> None:
+    """Record that a fan-out went on past `skipped` failed items. With none, there is no event."""
+    if skipped:
+        fields = {**as_dict(metadata), "total": total, "skipped": skipped}
+        record_instant("parallel_over", name, fields)

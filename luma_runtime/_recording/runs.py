@@ -1,0 +1,109 @@
+"""`logical_run`, `attempt` and `task`: blocks that record no time, but scope what is inside."""
+
+from luma_runtime._budgets.settings import check_name
+from luma_runtime._context import Frame, Scope
+from luma_runtime._recording.block import Block
+from luma_runtime._recording.correlation import POLICIES, AttemptState, RunState
+from luma_runtime._recording.host import position
+from luma_runtime._recording.span import record_instant
+from luma_runtime._values.errors import SettingError
+from luma_runtime._values.failures import describe, identify
+
+
+class Task(Block):
+    """The handle of `task`."""
+
+    def __init__(self, name: str) -> None:
+        self._arguments = (name,)
+
+    def _open(self, parent: Frame) -> None:
+        self.inherit(parent, parent.scope.in_task(self._arguments[0]))
+        self.push(parent)
+
+
+class _InRun(Block):
+    _run: RunState | None = None
+
+    def _enter_run(self, parent: Frame, run: RunState, attempt: AttemptState | None) -> None:
+        self._run = run
+        self.scope: Scope = parent.scope._replace(run=run, attempt=attempt)
+        self.trace_id, self.span_id, self.host_span = position(parent)
+        run.trace_id = run.trace_id or self.trace_id
+        if self.span_id is None:  # in a thread that was handed the run, but no context
+            self.trace_id = run.trace_id
+        self.push(parent)
+
+    def _show_failure(self, attempt: AttemptState, error: BaseException) -> None:
+        """Make sure that the events alone show `attempt` as failed."""
+        if not attempt.failed:
+            attempt.fatal = True
+            metadata, text = identify(error), describe(error)
+            record_instant(
+                "attempt", attempt.id, metadata, error=text, attempt=attempt, inside=self
+            )
+
+
+class LogicalRun(_InRun):
+    """The handle of `logical_run`."""
+
+    _arguments = ()
+
+    @property
+    def id(self) -> str | None:
+        """The `logical_run_id`, once the block is entered."""
+        return self._run.id if self._run else None
+
+    def attempt(self, policy: str = "attempt", *, model: str | None = None) -> "Attempt":
+        """One try of this run; see `luma_runtime.attempt`."""
+        return Attempt(policy, model, self._run)
+
+    def _open(self, parent: Frame) -> None:
+        self._enter_run(parent, RunState(), None)
+
+    def _close(self, error: BaseException | None) -> None:
+        if error is not None and self._run and not self._run.current().explicit:
+            self._show_failure(self._run.current(), error)
+
+
+class Attempt(_InRun):
+    """The handle of `attempt`."""
+
+    def __init__(self, policy: str, model: str | None, run: RunState | None) -> None:
+        if policy not in POLICIES:
+            raise SettingError(f"unknown policy {policy!r}: use one of {', '.join(POLICIES)}")
+        self._arguments = (policy, model, run)
+
+    @property
+    def id(self) -> str | None:
+        """The `attempt_id`, once the block is entered."""
+        return self.scope.attempt.id if self.scope.attempt else None
+
+    def _open(self, parent: Frame) -> None:
+        policy, model, run = self._arguments
+        run = run or parent.scope.run or RunState()
+        attempt = run.open(policy, model)
+        attempt.explicit = True
+        self._enter_run(parent, run, attempt)
+
+    def _close(self, error: BaseException | None) -> None:
+        if error is not None and self.scope.attempt:
+            self._show_failure(self.scope.attempt, error)
+
+
+def task(name: str, /) -> Task:
+    """The budget scope of what runs inside. Every event there carries the name."""
+    return Task(check_name(name, "task"))
+
+
+def logical_run() -> LogicalRun:
+    """One question to a model, the same through all its retries."""
+    return LogicalRun()
+
+
+def attempt(policy: str = "attempt", *, model: str | None = None) -> Attempt:
+    """One try of the current logical run.
+
+    `policy` is "attempt", "fallback", "parallel", "race", "vote", "combo" or "fusion".
+    All but the first put `model` in the attempt's id.
+    """
+    return Attempt(policy, model, None)
