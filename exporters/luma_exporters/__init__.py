@@ -1,0 +1,1 @@
+"""The built-in exporters. They use only the public API, and are found by entry point."""

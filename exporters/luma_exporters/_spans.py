@@ -1,0 +1,115 @@
+"""An event as an OpenTelemetry span: its attributes, times and ids."""
+
+import hashlib
+from typing import Any
+
+import orjson
+
+from luma_runtime import Event
+
+SCOPE = "luma-runtime"
+INTERNAL, CLIENT = 1, 3
+OK, ERROR = 1, 2
+
+Attributes = dict[str, Any]  # each a str, bool, int or float, or a list of one of those
+
+_CLIENT_TYPES = frozenset({"llm", "http", "query", "command"})
+_PROVIDERS = {
+    "aws": "aws.bedrock",
+    "azure": "azure.ai.openai",
+    "google": "gcp.gen_ai",
+    "mistral": "mistral_ai",
+    "x-ai": "x_ai",
+}
+_USAGE = (
+    ("prompt_tokens", "gen_ai.usage.input_tokens", True),
+    ("completion_tokens", "gen_ai.usage.output_tokens", True),
+    ("reasoning_tokens", "gen_ai.usage.reasoning.output_tokens", False),
+    ("cached_tokens", "gen_ai.usage.cache_read.input_tokens", False),
+    # The conventions renamed the first to the second, and backends read one or the other.
+    ("cache_write_tokens", "gen_ai.usage.cache_creation.input_tokens", False),
+    ("cache_write_tokens", "gen_ai.usage.cache_write.input_tokens", False),
+)
+
+
+def attributes(event: Event) -> Attributes:
+    """`luma.KEY` for each metadata key, `luma.type`, and the `gen_ai.*` conventions."""
+    found: Attributes = {}
+    _flatten(event.metadata, "luma.", found)
+    found["luma.type"] = kind = event.type
+    get = event.metadata.get
+    if kind == "tool":
+        found["gen_ai.operation.name"] = "execute_tool"
+        found["gen_ai.tool.name"] = event.name
+        if type(call_id := get("provider_tool_call_id")) is str:
+            found["gen_ai.tool.call.id"] = call_id
+    elif kind == "llm":
+        _describe_llm(event, found)
+    elif kind == "agent":
+        found["gen_ai.operation.name"] = "invoke_agent"
+        found["gen_ai.agent.name"] = str(get("agent") or event.name.partition(".")[0])
+    return found
+
+
+def _describe_llm(event: Event, found: Attributes) -> None:
+    get = event.metadata.get
+    found["gen_ai.operation.name"] = str(get("operation", "chat"))
+    found["gen_ai.request.model"] = str(get("requested_model", event.name))
+    if event.ok:
+        found["gen_ai.response.model"] = event.name
+    if type(provider := get("provider")) is str:
+        found["gen_ai.provider.name"] = _PROVIDERS.get(provider, provider)
+    if type(first_chunk := get("time_to_first_chunk_ms")) is float:
+        found["gen_ai.response.time_to_first_chunk"] = first_chunk / 1_000
+    if type(usage := get("usage")) is dict:
+        for key, name, always in _USAGE:
+            if type(tokens := usage.get(key)) is int and (tokens or always):
+                found[name] = tokens
+
+
+def _flatten(values: dict[str, Any], prefix: str, found: Attributes) -> None:
+    for key, value in values.items():
+        kind = type(value)
+        if kind is dict:
+            _flatten(value, f"{prefix}{key}.", found)
+        elif kind is list:
+            kinds = set(map(type, value))
+            plain = len(kinds) <= 1 and kinds <= {str, bool, int, float}
+            found[prefix + key] = value if plain else orjson.dumps(value).decode()
+        elif value is not None:
+            found[prefix + key] = value
+
+
+def span_kind(event: Event) -> int:
+    return CLIENT if event.type in _CLIENT_TYPES else INTERNAL
+
+
+def times(event: Event) -> tuple[int, int]:
+    """Start and end, in epoch nanoseconds."""
+    start = min(event.start * 1_000_000, 2**62)
+    return start, start + min(max(0, round(event.duration_ms * 1_000_000)), 2**62)
+
+
+def id_bytes(text: str | None, size: int) -> bytes:
+    """An id of the size that OTLP demands. One of another form, from the host, is hashed to it."""
+    if not text:
+        return b""
+    try:
+        if len(raw := bytes.fromhex(text)) == size:
+            return raw
+    except ValueError:
+        pass
+    return hashlib.sha256(text.encode()).digest()[:size]
+
+
+def resource_attributes(service_name: str) -> Attributes:
+    """The SDK's resource, with `OTEL_RESOURCE_ATTRIBUTES` and `OTEL_SERVICE_NAME` applied.
+
+    A service name that the host gave the runtime beats the environment's.
+    """
+    from opentelemetry.sdk.resources import Resource
+
+    found = dict(Resource.create().attributes)
+    if service_name != "luma" or str(found["service.name"]).startswith("unknown_service"):
+        found["service.name"] = service_name
+    return {key: list(v) if isinstance(v, tuple) else v for key, v in found.items()}

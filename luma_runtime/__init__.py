@@ -1,0 +1,165 @@
+"""A redacted record of what LLM agents do, and a cap on what they spend."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
+# Names load on first use, so that the pytest plugin and the command line pay only for theirs.
+if TYPE_CHECKING:
+    from luma_runtime._budgets.guard import BudgetGuard
+    from luma_runtime._budgets.hold import Hold
+    from luma_runtime._budgets.rules import BudgetAlert
+    from luma_runtime._budgets.standing import BudgetStatus
+    from luma_runtime._instrument.clients import instrument
+    from luma_runtime._recording.agent import Agent
+    from luma_runtime._recording.carry import carry_context
+    from luma_runtime._recording.data import command, query
+    from luma_runtime._recording.llm import llm
+    from luma_runtime._recording.outcomes import parallel_over, validation
+    from luma_runtime._recording.runs import attempt, logical_run, task
+    from luma_runtime._recording.runtime import Runtime
+    from luma_runtime._recording.span import annotate
+    from luma_runtime._recording.tools import tool
+    from luma_runtime._redaction.redactor import Redactor
+    from luma_runtime._telemetry.bus import EventBus
+    from luma_runtime._telemetry.exporter import Exporter, ExporterContext, Summary
+    from luma_runtime._telemetry.metrics import MetricsAggregator
+    from luma_runtime._telemetry.reading import read_trace
+    from luma_runtime._telemetry.totals import Totals
+    from luma_runtime._testing.capture import TraceCapture
+    from luma_runtime._values.errors import (
+        BudgetBusy,
+        BudgetExceeded,
+        LedgerError,
+        LimitExceeded,
+        LumaError,
+        SettingError,
+        TraceError,
+        ValidationFailed,
+    )
+    from luma_runtime._values.events import (
+        AgentEvent,
+        AttemptEvent,
+        CommandEvent,
+        ErrorEvent,
+        Event,
+        HTTPEvent,
+        LLMEvent,
+        ParallelOverEvent,
+        QueryEvent,
+        ToolEvent,
+        ValidationEvent,
+    )
+    from luma_runtime._values.usage import Usage
+
+_MODULES = {
+    "_budgets.guard": ["BudgetGuard"],
+    "_budgets.hold": ["Hold"],
+    "_budgets.rules": ["BudgetAlert"],
+    "_budgets.standing": ["BudgetStatus"],
+    "_instrument.clients": ["instrument"],
+    "_recording.agent": ["Agent"],
+    "_recording.carry": ["carry_context"],
+    "_recording.data": ["command", "query"],
+    "_recording.llm": ["llm"],
+    "_recording.outcomes": ["parallel_over", "validation"],
+    "_recording.runs": ["attempt", "logical_run", "task"],
+    "_recording.runtime": ["Runtime"],
+    "_recording.span": ["annotate"],
+    "_recording.tools": ["tool"],
+    "_redaction.redactor": ["Redactor"],
+    "_telemetry.bus": ["EventBus"],
+    "_telemetry.exporter": ["Exporter", "ExporterContext", "Summary"],
+    "_telemetry.metrics": ["MetricsAggregator"],
+    "_telemetry.reading": ["read_trace"],
+    "_telemetry.totals": ["Totals"],
+    "_testing.capture": ["TraceCapture"],
+    "_values.errors": [
+        "BudgetBusy",
+        "BudgetExceeded",
+        "LedgerError",
+        "LimitExceeded",
+        "LumaError",
+        "SettingError",
+        "TraceError",
+        "ValidationFailed",
+    ],
+    "_values.events": [
+        "AgentEvent",
+        "AttemptEvent",
+        "CommandEvent",
+        "ErrorEvent",
+        "Event",
+        "HTTPEvent",
+        "LLMEvent",
+        "ParallelOverEvent",
+        "QueryEvent",
+        "ToolEvent",
+        "ValidationEvent",
+    ],
+    "_values.usage": ["Usage"],
+}
+
+__all__ = [
+    "Agent",
+    "AgentEvent",
+    "AttemptEvent",
+    "BudgetAlert",
+    "BudgetBusy",
+    "BudgetExceeded",
+    "BudgetGuard",
+    "BudgetStatus",
+    "CommandEvent",
+    "ErrorEvent",
+    "Event",
+    "EventBus",
+    "Exporter",
+    "ExporterContext",
+    "HTTPEvent",
+    "Hold",
+    "LLMEvent",
+    "LedgerError",
+    "LimitExceeded",
+    "LumaError",
+    "MetricsAggregator",
+    "ParallelOverEvent",
+    "QueryEvent",
+    "Redactor",
+    "Runtime",
+    "SettingError",
+    "Summary",
+    "ToolEvent",
+    "Totals",
+    "TraceCapture",
+    "TraceError",
+    "Usage",
+    "ValidationEvent",
+    "ValidationFailed",
+    "annotate",
+    "attempt",
+    "carry_context",
+    "command",
+    "instrument",
+    "llm",
+    "logical_run",
+    "parallel_over",
+    "query",
+    "read_trace",
+    "task",
+    "tool",
+    "validation",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                found = globals()[name] = getattr(_import_module(f"{__name__}.{module}"), name)
+                return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+del TYPE_CHECKING

@@ -1,0 +1,1 @@
+"""Reading a trace: what it says, as text and as a page."""

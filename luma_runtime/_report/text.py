@@ -1,0 +1,207 @@
+"""The report as text: what failed and why, then cost, then time."""
+
+from decimal import Decimal
+from typing import Any
+
+from luma_runtime._report.page import Page, Piece, bar, plural
+from luma_runtime._values.money import format_money
+
+Record = dict[str, Any]
+
+_MAX_ERROR_LINES = 8
+_CALL_TABLES = (
+    ("Tools", ("tool",), "cached"),
+    ("Queries and commands", ("query", "command"), "rows"),
+    ("HTTP calls", ("http",), None),
+)
+
+
+def render(report: Record, *, color: bool, rows: int) -> str:
+    """`report` is the JSON form of an `Analysis`."""
+    page = Page(color=color)
+    _headline(page, report)
+    _failures(page, "Failures", report["failures"], report["failed"], ("✗", "red"))
+    _failures(page, "Warnings", report["warnings"], report["warned"], ("!", "yellow"))
+    if report["failingRules"]:
+        page.heading("Rules that fail most")
+        rules = [(f"{rule['count']:,}", rule["rule"]) for rule in report["failingRules"]]
+        page.table((">times", "rule"), rules)
+    _runs(page, report["runs"])
+    if report["fanOuts"]:
+        page.heading("Dropped by fan-outs", plural(report["skipped"], "item"))
+        for fan_out in report["fanOuts"]:
+            page.line(f"{fan_out['name']}: {fan_out['skipped']:,} of {fan_out['total']:,}")
+    if report["requests"]:
+        _cost(page, report, rows)
+        _requests(page, report)
+    _time(page, report, rows)
+    return str(page)
+
+
+def duration(ms: float) -> str:
+    if ms < 1_000:
+        return f"{ms:.1f} ms" if ms < 100 else f"{ms:.0f} ms"
+    if ms < 120_000:
+        return f"{ms / 1_000:.2f} s"
+    return f"{ms / 60_000:.1f} min" if ms < 7_200_000 else f"{ms / 3_600_000:,.1f} h"
+
+
+def dollars(cost: float) -> str:
+    return format_money(Decimal(f"{cost:.{2 if cost >= 100 else 6 if cost >= 0.01 else 10}f}"))
+
+
+def total_cost(metrics: Record) -> str:
+    """A sum that leaves calls out is never shown as if it were whole."""
+    if not metrics["unpricedCalls"] and not metrics["unmeteredCalls"]:
+        return dollars(metrics["estimatedCost"])
+    return (
+        f"at least {dollars(metrics['estimatedCost'])}" if metrics["estimatedCost"] else "unknown"
+    )
+
+
+def _headline(page: Page, report: Record) -> None:
+    metrics = report["metrics"]
+    verdict: Piece = ("✓ no failures", "green")
+    if report["failed"]:
+        verdict = (f"✗ {plural(report['failed'], 'failure')}", "red")
+    facts = [
+        plural(report["events"], "event"),
+        plural(metrics["llmCalls"], "LLM call"),
+        plural(metrics["toolCalls"], "tool call"),
+        plural(metrics["totalTokens"], "token"),
+        f"cost {total_cost(metrics)}",
+        duration(report["durationMs"]),
+    ]
+    page.line(verdict, "".join(f" · {fact}" for fact in facts), indent=0)
+    for death in report["died"]:
+        cause = (death["error"] or "").partition("\n")[0]
+        page.line((f"The run died in {death['name']}: {cause}", "red"), indent=0)
+
+
+def _failures(page: Page, title: str, failures: list[Record], total: int, mark: Piece) -> None:
+    if not total:
+        return
+    page.heading(title, f"{total:,}")
+    for failure in failures:
+        times = f" ×{failure['count']:,}" if failure["count"] > 1 else ""
+        place = [failure["agent"], None if times else failure["attemptId"]]
+        where = ", ".join(str(part) for part in place if part and part != failure["name"])
+        rule = f" [{failure['rule']}]" if failure["rule"] else ""
+        name = f" {failure['type']} {failure['name']}"
+        page.line(mark, (name, "bold"), (rule, "cyan"), times, (f"  {where}", "dim"))
+        lines = (failure["error"] or "").splitlines()
+        for line in lines[:_MAX_ERROR_LINES] + ["…"] * (len(lines) > _MAX_ERROR_LINES):
+            page.line(line, indent=6)
+        if failure["modelResponse"]:
+            page.line((f"model response: {failure['modelResponse']}", "dim"), indent=6)
+    page.more(total - sum(failure["count"] for failure in failures), title.lower())
+
+
+def _runs(page: Page, runs: Record) -> None:
+    if not runs["total"]:
+        return
+    at_once = runs["total"] - runs["failed"] - runs["retried"]
+    page.heading(
+        "Runs",
+        f"{at_once:,} succeeded in one attempt, {runs['retried']:,} in several,"
+        f" {runs['failed']:,} failed",
+    )
+    for run in runs["listed"]:
+        prefix = f"{run['logicalRunId']}:"
+        if run["succeeded"]:
+            winner = run["succeeded"].removeprefix(prefix)
+            page.line(("✓ ", "green"), f"{run['logicalRunId']} succeeded on {winner}")
+        else:
+            attempts = plural(len(run["attempts"]), "attempt")
+            page.line(("✗ ", "red"), f"{run['logicalRunId']} failed after {attempts}")
+        failed = [attempt for attempt in run["attempts"] if not attempt["ok"]]
+        for attempt in failed[:_MAX_ERROR_LINES]:
+            cause = (attempt["error"] or "failed").partition("\n")[0][:200]
+            page.line((f"{attempt['attemptId'].removeprefix(prefix)}: {cause}", "dim"), indent=6)
+    page.more(runs["failed"] + runs["retried"] - len(runs["listed"]), "runs")
+
+
+def _cost(page: Page, report: Record, rows: int) -> None:
+    metrics = report["metrics"]
+    page.heading("Cost", total_cost(metrics))
+    page.line(
+        f"{metrics['promptTokens']:,} prompt tokens ({metrics['cachedTokens']:,} cached),"
+        f" {metrics['completionTokens']:,} completion tokens"
+        f" ({metrics['reasoningTokens']:,} reasoning)"
+    )
+    for key, lack in (("unpricedCalls", "no known price"), ("unmeteredCalls", "no usage")):
+        if metrics[key]:
+            calls = plural(metrics[key], "call")
+            page.line((f"The total is a lower bound: {calls} had {lack}.", "yellow"))
+    for title, groups in (("agent", report["byAgent"]), ("model", report["byModel"])):
+        ranked = sorted(
+            ((name, totals) for name, totals in groups.items() if totals["llmCalls"]),
+            key=lambda item: (-item[1]["estimatedCost"], -item[1]["totalTokens"]),
+        )
+        if ranked:
+            page.gap()
+            header = (title, ">calls", ">prompt", ">completion", ">tokens", ">cost", "")
+            page.table(header, [_share(name, totals, metrics) for name, totals in ranked[:rows]])
+            page.more(len(ranked) - rows, f"{title}s")
+
+
+def _share(name: str, totals: Record, metrics: Record) -> list[Piece]:
+    keys = ("llmCalls", "promptTokens", "completionTokens", "totalTokens")
+    by = "estimatedCost" if metrics["estimatedCost"] else "totalTokens"
+    share = bar(totals[by] / (metrics[by] or 1))
+    return [name, *(f"{totals[key]:,}" for key in keys), total_cost(totals), (share, "cyan")]
+
+
+def _requests(page: Page, report: Record) -> None:
+    page.heading("LLM requests", f"{report['eventsByType']['llm']:,}")
+    rows: list[list[Piece]] = []
+    for request in report["requests"]:
+        usage, flags = request["usage"], request["flags"]
+        cost = "unknown" if usage or request["ok"] else "-"
+        rows.append(
+            [
+                request["model"],
+                str(request["agent"] or "-"),
+                duration(request["durationMs"]),
+                *(
+                    f"{usage[k]:,}" if usage else "-"
+                    for k in ("prompt_tokens", "completion_tokens")
+                ),
+                cost if request["cost"] is None else dollars(request["cost"]),
+                (", ".join(flags), "dim")
+                if request["ok"]
+                else (", ".join(flags) or "failed", "red"),
+            ]
+        )
+    page.table(("model", "agent", ">time", ">prompt", ">completion", ">cost", ""), rows)
+    page.more(report["eventsByType"]["llm"] - len(rows), "requests")
+
+
+def _time(page: Page, report: Record, rows: int) -> None:
+    if slowest := report["slowest"]:
+        page.heading("Slowest steps")
+        longest = slowest[0]["durationMs"]
+        page.table(
+            ("step", "type", ">time", ""),
+            [
+                (
+                    (step["name"], "" if step["ok"] else "red"),
+                    step["type"],
+                    duration(step["durationMs"]),
+                    (bar(step["durationMs"] / longest), "cyan"),
+                )
+                for step in slowest
+            ],
+        )
+    for title, kinds, extra in _CALL_TABLES:
+        if found := [calls for calls in report["calls"] if calls["type"] in kinds]:
+            page.heading(title)
+            keys = ["calls", "failed", *filter(None, [extra])]
+            page.table(
+                ("name", *(f">{key}".replace("cached", "cache hits") for key in keys), ">time"),
+                [
+                    (c["name"], *(f"{c[key]:,}" for key in keys), duration(c["durationMs"]))
+                    for c in found[:rows]
+                ],
+            )
+            page.more(len(found) - rows, "names")
