@@ -1,0 +1,43 @@
+import os
+
+import hypothesis
+import pytest
+
+from luma_runtime import _faults
+from luma_runtime._recording import current
+from tests.support.server import Server
+
+hypothesis.settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=100,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path_factory):
+    """No test sees the user's settings, keys, proxies or data folder, or leaves a runtime open."""
+    for name in list(os.environ):
+        ours = name.startswith(("LUMA_", "OTEL_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_"))
+        if (ours and name != "LUMA_RECORDINGS") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(home))
+    for kind in ("DATA", "STATE", "CACHE"):
+        monkeypatch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
+    _faults._process.counts.clear()
+    yield
+    left = list(current.OPEN)
+    for runtime in left:
+        runtime.close()
+    assert not left
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
