@@ -3,12 +3,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= events
+BENCHMARKS ?= events sdk_call
 
 # Servers and peers pin their own dependencies, so each has an environment of its own.
 PACKAGES_model := torch==2.13.0 'transformers[serving]' requests
 PACKAGES_logfire := logfire structlog orjson openai
 PACKAGES_langfuse := langfuse orjson
+PACKAGES_openinference := openinference-instrumentation-openai opentelemetry-sdk openai
 
 .PHONY: demo test lint format interop bench clean
 
@@ -34,7 +35,7 @@ format: $(VENV)/.dev
 interop: $(VENV)/.dev .envs/model/.ready
 	$(BIN)/pytest interop -s
 
-bench: $(VENV)/.dev .envs/logfire/.ready .envs/langfuse/.ready
+bench: $(VENV)/.dev .envs/logfire/.ready .envs/langfuse/.ready .envs/openinference/.ready
 	set -e; for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name; done
 
 clean:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from luma_runtime._budgets.rules import BudgetAlert
     from luma_runtime._budgets.standing import BudgetStatus
     from luma_runtime._instrument.clients import instrument
+    from luma_runtime._instrument.everywhere import instrument_all
     from luma_runtime._recording.agent import Agent
     from luma_runtime._recording.carry import carry_context
     from luma_runtime._recording.data import command, query
@@ -57,6 +58,7 @@ _MODULES = {
     "_budgets.rules": ["BudgetAlert"],
     "_budgets.standing": ["BudgetStatus"],
     "_instrument.clients": ["instrument"],
+    "_instrument.everywhere": ["instrument_all"],
     "_recording.agent": ["Agent"],
     "_recording.carry": ["carry_context"],
     "_recording.data": ["command", "query"],
@@ -139,6 +141,7 @@ __all__ = [
     "carry_context",
     "command",
     "instrument",
+    "instrument_all",
     "llm",
     "logical_run",
     "parallel_over",

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import sys
 from contextvars import ContextVar, Token
+from inspect import CO_ASYNC_GENERATOR, CO_GENERATOR
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -56,8 +58,11 @@ class Frame:
         if token is None:
             return
         frame: Frame | None = FRAME.get()
-        while frame is not self and frame is not None:  # past suspended generators' frames
-            frame = frame.parent
+        # Out of order. Below a function's block, later frames are suspended generators', and go
+        # with it. Below a generator's, they are its consumer's, and stay.
+        if frame is not self and not _leaving_generator():
+            while frame is not self and frame is not None:
+                frame = frame.parent
         if frame is self:
             try:
                 FRAME.reset(token)
@@ -68,6 +73,13 @@ class Frame:
                 return
         # The context that entered this frame is out of reach, and still points at it.
         self.abandoned = True
+
+
+def _leaving_generator() -> bool:
+    caller = sys._getframe()
+    while caller.f_back and caller.f_globals.get("__name__", "").startswith("luma_runtime."):
+        caller = caller.f_back
+    return bool(caller.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR))
 
 
 # A supervised run tells its command which task and run it belongs to.

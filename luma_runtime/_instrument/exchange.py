@@ -55,7 +55,7 @@ class HTTPExchange(Span):
         self._name = f"http.{request.method.lower()}"
         self._request_id = f"request-{new_id()}"
         headers = {
-            name: value
+            name: without_urls(value) if "://" in value else value
             for name, value in request.headers.items()
             if name not in _HOLD_URLS and not name.startswith("x-luma-")
         }

@@ -1,23 +1,27 @@
 """A request to a model, watched on the wire."""
 
-from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
 from luma_runtime._context import Frame
-from luma_runtime._instrument.exchange import correlate
+from luma_runtime._instrument.exchange import correlate, elapsed_ms
 from luma_runtime._providers import hosts
 from luma_runtime._providers.body import Body
+from luma_runtime._providers.formats.openai_chat import OpenAIChat, asking_for_usage
 from luma_runtime._providers.request import DEFAULT_OUTPUT_TOKENS, hidden_input, prompt_bound
+from luma_runtime._providers.streams import EventsHidingUsage, body_for
 from luma_runtime._providers.wire import JSON, Ask, WireFormat
 from luma_runtime._recording.call import ModelCall, Size
 from luma_runtime._recording.correlation import RunState
-from luma_runtime._recording.llm import LAST_ATTEMPT, enclosing_block
+from luma_runtime._recording.llm import LAST_ATTEMPT, enclosing_block, with_response
 from luma_runtime._recording.span import NO_METADATA
-from luma_runtime._values.failures import without_urls
+from luma_runtime._redaction.redactor import LOOKAHEAD
+from luma_runtime._values.failures import debugging_responses, without_urls
 
 # The run of the latest request in this context, for an SDK's retry of it to stay in.
 _LAST_RUN: ContextVar[RunState | None] = ContextVar("luma_last_run", default=None)
+_DEBUG_CHARACTERS = 4_000
+_DEBUG_BYTES = 4 * (_DEBUG_CHARACTERS + LOOKAHEAD)
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol")
 
 
@@ -29,15 +33,23 @@ class ModelExchange(ModelCall):
     _body: Body | None = None
     _decoder: Any = None
     _header_id: str | None = None
+    _hiding = False  # the usage chunk, which we asked for and the caller did not
+    _raw: bytearray | None = None
+    _first_chunk_ms: float | None = None
     _drained = False
-    _concluded = False
     ended = False
 
     def __init__(
-        self, request: Any, package: Any, recognised: tuple[WireFormat, Ask, JSON], parent: Frame
+        self,
+        request: Any,
+        package: Any,
+        recognised: tuple[WireFormat, Ask, JSON],
+        parent: Frame,
+        stream_usage: bool | None,
     ) -> None:
         self.request = request
         self._package = package
+        self._unconcluded = [True]  # whoever pops it finishes the call
         self._reply, self._ask, self._request_body = recognised
         self._seller = hosts.provider_at(request.url.host, request.url.port)
         if self._seller is None and self._reply.family == "ollama":
@@ -58,6 +70,24 @@ class ModelExchange(ModelCall):
         LAST_ATTEMPT.set(self._attempt)
         self._reply.on_tool_call = self._remember_tool_call
         correlate(request, self._attempt, self._request_id)
+        if self._ask.stream and isinstance(self._reply, OpenAIChat):
+            self._ask_for_usage(stream_usage)
+
+    def _ask_for_usage(self, wanted: bool | None) -> None:
+        request, body = self.request, self._request_body
+        if wanted is None:  # Azure refuses the option beside `data_sources`
+            known = hosts.takes_usage_option(self._seller, request.url.query)
+            wanted = known and "data_sources" not in body
+        if not wanted:
+            self._unmetered_hint = "instrument(client, stream_usage=True) asks for a stream's usage"
+        elif (content := asking_for_usage(_content(request), body)) is not None:
+            # A copy, so that the caller's request still says what the caller asked.
+            headers = request.headers.copy()
+            headers["content-length"] = str(len(content))
+            self.request = self._package.Request(
+                "POST", request.url, headers=headers, content=content, extensions=request.extensions
+            )
+            self._hiding = True
 
     def _size(self) -> Size:
         content, body, output = _content(self.request), self._request_body, self._ask.max_output
@@ -94,38 +124,65 @@ class ModelExchange(ModelCall):
             encoding = {"content-encoding": response.headers["content-encoding"]}
             stand_in = self._package.Response(200, headers=encoding, stream=response.stream)
             self._decoder = stand_in._get_content_decoder()
-        self._body = Body(self._reply)
+        self._reply.read_headers(response.headers.get)
+        self._body = body_for(
+            self._reply,
+            headers.get(b"content-type", b"").decode("latin-1").lower(),
+            streaming=self._ask.stream and response.status_code < 300,
+            hide_usage=self._hiding,
+        )
+        self._hiding = isinstance(self._body, EventsHidingUsage)
+        if self._hiding:  # the caller now gets the decoded bytes, and fewer of them
+            response.headers.pop("content-encoding", None)
+            response.headers.pop("content-length", None)
+        if debugging_responses():
+            self._raw = bytearray()
 
     def feed(self, chunk: bytes) -> bytes:
-        if self._body is not None:
-            for piece in self._decoded(chunk):
-                self._body.feed(piece)
-        return chunk
+        body: Any = self._body
+        if self._first_chunk_ms is None:
+            self._first_chunk_ms = elapsed_ms(self._began)
+        if self._decoder is None and self._raw is None:
+            passed: bytes = body.feed(chunk)
+        else:
+            passed = self._feed_decoded(chunk)
+        self.ended = self._reply.ended
+        return passed if self._hiding else chunk
 
-    def _decoded(self, chunk: bytes | None) -> Iterator[bytes]:
-        if self._decoder is None:
-            yield chunk or b""
-            return
+    def _feed_decoded(self, chunk: bytes | None) -> bytes:
+        """`None` flushes the decoder. httpx's give bytes, and httpx2's an iterator of them."""
+        body: Any = self._body
+        passed = []
         try:
-            pieces = self._decoder.flush() if chunk is None else self._decoder.decode(chunk)
-            yield from [pieces] if isinstance(pieces, bytes) else pieces
-        except self._package.DecodingError:  # which the caller's own decoder reports to it
-            pass
+            pieces: Any = chunk or b""
+            if self._decoder is not None:
+                pieces = self._decoder.flush() if chunk is None else self._decoder.decode(chunk)
+            for piece in [pieces] if isinstance(pieces, bytes) else pieces:
+                if self._raw is not None:
+                    self._raw += piece[: _DEBUG_BYTES - len(self._raw)]
+                piece = body.feed(piece)
+                if self._hiding:
+                    passed.append(piece)
+        except self._package.DecodingError:
+            if self._hiding:  # otherwise the caller's own decoder will say so
+                raise
+        return b"".join(passed)
 
     def drain(self) -> bytes:
-        if self._body is not None and not self._drained:
-            self._drained = True
-            for piece in self._decoded(None):
-                self._body.feed(piece)
-            self._body.end()
-        return b""
+        if self._body is None or self._drained:
+            return b""
+        self._drained = True
+        return (self._feed_decoded(None) if self._decoder else b"") + self._body.end()
 
     def finish(self, error: BaseException | None, *, wait: bool) -> None:
-        if self._concluded:
+        try:
+            self._unconcluded.pop()
+        except IndexError:
             return
-        self._concluded = True
         reply, status = self._reply, self._status
-        self.drain()
+        cut_short = not self._drained or error is not None
+        if self._body is not None and cut_short:
+            self._body.end()
         reply.on_tool_call = None
         text = reply.error
         if error is not None:
@@ -136,13 +193,35 @@ class ModelExchange(ModelCall):
             billable = not any(kind.__name__ in _NEVER_SENT for kind in type(error).__mro__)
         else:
             billable = status < 300
-            self._flag(status=status)
+            self._describe(status, cut_short)
+        if self._raw is not None and self._runtime is not None:
+            raw, redactor = self._raw.decode(errors="replace"), self._runtime._bus._redactor
+            self._attempt.response = redactor._scrub(raw, _DEBUG_CHARACTERS, mark=False)
+            if text is not None:
+                self._metadata = with_response(self._metadata, self._attempt)
 
         def finish() -> None:
             self._finish(text, billable=billable, wait=wait)
 
         if self._block is None or not self._block._take_over(self, finish):
             finish()
+
+    def _describe(self, status: int, cut_short: bool) -> None:
+        reply = self._reply
+        flags: dict[str, Any] = {"status": status, "operation": reply.operation}
+        if self._body is not None and self._body.streamed:
+            flags["streamed"] = True
+            if self._first_chunk_ms is not None:
+                flags["time_to_first_chunk_ms"] = self._first_chunk_ms
+            cut_short = not reply.done or (cut_short and not reply.ended and reply.usage is None)
+        elif reply.usage is not None and (reply.done or not self._ask.stream):
+            cut_short = False
+        if cut_short and status < 300:
+            flags["incomplete"] = True
+            self._unmetered_hint = "its reply was cut short before the usage came"
+        self._flag(**flags)
+        if reply.model not in (None, self._model):
+            self._metadata = {**self._metadata, "requested_model": self._model}
 
     async def written(self) -> None:
         if self._admission is not None:

@@ -22,9 +22,10 @@ from luma_runtime._values.errors import REFUSALS
 class TracingTransport:
     """Made for one request. `package` is httpx or httpx2, whose classes don't mix."""
 
-    def __init__(self, inner: Any, package: Any) -> None:
+    def __init__(self, inner: Any, package: Any, stream_usage: bool | None) -> None:
         self._inner = inner
         self._package = package
+        self.stream_usage = stream_usage
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)
@@ -72,7 +73,9 @@ class TracingTransport:
             if watched and request.method == "POST":
                 recognised = recognise(request.url.path, getattr(request, "_content", b""))
                 if recognised is not None:
-                    return ModelExchange(request, self._package, recognised, parent)
+                    return ModelExchange(
+                        request, self._package, recognised, parent, self.stream_usage
+                    )
             return HTTPExchange(request, runtime, parent) if runtime else None
         except Exception as error:
             swallow("watching a request", error)
@@ -98,7 +101,14 @@ def _learn_keys(request: Any) -> None:
             learn_key(value.decode("latin-1").rpartition(" ")[2])
     if b"key=" in request.url.query:
         for name in ("key", "api_key", "api-key"):
-            learn_key(request.url.params.get(name, ""))
+            value = request.url.params.get(name, "")
+            # `?key=order_status` is a look-up, and learning it would shred the trace.
+            if name != "key" or request.url.path.endswith("Content") or _random_looking(value):
+                learn_key(value)
+
+
+def _random_looking(value: str) -> bool:
+    return len(value) >= 20 and not value.islower() and any(map(str.isdigit, value))
 
 
 def _finish(exchange: Exchange, error: BaseException | None, *, wait: bool) -> None:
@@ -119,6 +129,8 @@ class _Body:
         try:
             return self._exchange.drain() if chunk is None else self._exchange.feed(chunk)
         except Exception as error:
+            if type(error).__name__ == "DecodingError":  # we decode in the client's place
+                raise
             swallow("reading a response", error)
             return chunk or b""
 

@@ -1,4 +1,4 @@
-"""Cutting a reply's bytes into JSON objects, wherever the network split them."""
+"""Reading a reply that comes as one JSON value."""
 
 from typing import Any
 
@@ -7,8 +7,6 @@ import orjson
 from luma_runtime._providers.wire import WireFormat
 
 MAX_BODY_BYTES = 128 * 2**20  # of a reply that is not streamed
-MAX_ITEM_BYTES = 32 * 2**20  # of one item of a stream
-_OPENING_ITEMS = 3  # parsed whatever they hold, until one names the model
 
 
 class Body:

@@ -15,9 +15,11 @@ _MEDIA_TOKENS = 4_096  # held for each inline image or file
 # Every format's path holds one of these. Other requests' bodies are never parsed.
 _LIKELY = re.compile(
     r"completions$|responses(/compact)?$|messages$|[eE]mbed|Content$|[pP]redict$|/api/|/model/"
+    r"|interactions$"
 )
 _SERVER_STATE = (
     "previous_response_id",
+    "previous_interaction_id",
     "conversation",
     "cachedContent",
     "container",

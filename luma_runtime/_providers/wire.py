@@ -75,7 +75,7 @@ class WireFormat(Reply):
     def fail(self, error: object) -> None:
         """Take a provider's error: its kind and message, and none of the fields that echo input."""
         if isinstance(error, dict):
-            kind = text(error.get("code")) or text(error.get("type")) or text(error.get("status"))
+            kind = text(error.get("code")) or text(error.get("status")) or text(error.get("type"))
             error = ": ".join(filter(None, (kind, text(error.get("message")))))
         self.error = text(error) or "the provider reported an error"
 
@@ -91,6 +91,11 @@ def part(value: object) -> JSON:
 
 def items(value: object) -> list[JSON]:
     return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
+def has_count(usage: JSON, *keys: str) -> bool:
+    """Whether any of `keys` was reported. An object with none of them is no usage at all."""
+    return any(type(usage.get(key)) in (int, float) for key in keys)
 
 
 def maximum(tokens: object, choices: object = 1) -> int | None:

@@ -2,8 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Generator
-from types import TracebackType
+from collections.abc import Awaitable, Callable, Generator
+from types import CoroutineType, TracebackType
 from typing import Any, ClassVar, Self, TypeVar
 
 from luma_runtime._context import FRAME, Frame, current_frame
@@ -92,16 +92,36 @@ class Block(Frame):
             wrapped = functools.wraps(function)(self._wrapper(function))
         return wrapped  # type: ignore[no-any-return]
 
+    async def _finish_after(self, work: Awaitable[Any], own: OwnContext) -> Any:
+        try:
+            with own:
+                result = await work
+        except BaseException as error:
+            await self.__aexit__(None, error, None)
+            raise
+        self._returned(result)
+        await self.__aexit__(None, None, None)
+        return result
+
     def _wrapper(self, function: Callable[..., Any]) -> Callable[..., Any]:
         for_call, only_records = self._for_call, self._only_records
 
         def plain(*args: Any, **kwargs: Any) -> Any:
             if only_records and not OPEN:
                 return function(*args, **kwargs)
-            with for_call() as block:
+            block = for_call().__enter__()
+            try:
                 result = function(*args, **kwargs)
-                block._returned(result)
-                return result
+            except BaseException as error:
+                block.__exit__(None, error, None)
+                raise
+            if type(result) is CoroutineType:  # an async function under a plain decorator
+                own = OwnContext()
+                block.pop()
+                return block._finish_after(result, own)
+            block._returned(result)
+            block.__exit__(None, None, None)
+            return result
 
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
             if only_records and not OPEN:

@@ -255,6 +255,9 @@ class ModelCall(Span):
         if self._free:
             made["cost"] = 0
         else:
+            if self._metadata:  # whatever the host noted, this request counts
+                metadata.pop("single_flight", None)
+                metadata.pop("refused", None)
             made["cached"] = False
             made["cost"] = None if self._cost is None else self._cost / UNITS
             if self._reply.usage is not None:

@@ -92,7 +92,7 @@ def driving_async(
             raise
         finally:
             with own:
-                await entered.__aexit__(failure and type(failure), failure, None)
+                await entered.__aexit__(None, failure, None)
 
     return wrapper
 
@@ -129,11 +129,13 @@ class _Carried:
         return found
 
     def _step(self, step: Callable[..., Any], *arguments: Any) -> Any:
-        with self._own:
+        own = self._own = OwnContext(self._own)  # a copy, as threads may share the iterator
+        with own:
             return step(*arguments)
 
     async def _step_async(self, step: Callable[..., Any], *arguments: Any) -> Any:
-        with self._own:
+        own = self._own = OwnContext(self._own)
+        with own:
             return await step(*arguments)
 
 

@@ -46,8 +46,8 @@ class LLMBlock(ModelCall):
     def set_usage(
         self,
         *,
-        prompt_tokens: int | None = 0,
-        completion_tokens: int | None = 0,
+        prompt_tokens: int | None = None,
+        completion_tokens: int | None = None,
         total_tokens: int | None = None,
         reasoning_tokens: int | None = 0,
         cached_tokens: int | None = 0,
@@ -59,7 +59,16 @@ class LLMBlock(ModelCall):
         Prompt tokens include cache reads and writes, and completion tokens include reasoning.
         Whatever `total_tokens` has beyond the two counts as completion.
         """
+        if cost is not None:
+            try:
+                self._reply.reported_cost = parse_usd(cost, "the cost")
+            except SettingError as error:  # the call is paid for, and its result must not be lost
+                self._warn(f"set_usage ignored a cost: {error}")
         prompt, completion = count(prompt_tokens), count(completion_tokens)
+        if not (
+            prompt or completion or count(total_tokens) or 0 in (prompt_tokens, completion_tokens)
+        ):
+            return  # unknown is not zero
         self._reply.usage = counts(
             prompt,
             completion if total_tokens is None else max(completion, count(total_tokens) - prompt),
@@ -67,8 +76,6 @@ class LLMBlock(ModelCall):
             count(cached_tokens),
             count(cache_write_tokens),
         )
-        if cost is not None:
-            self._reply.reported_cost = parse_usd(cost, "the cost")
 
     def _place(self, parent: Frame) -> None:
         self._free = self._served_free()

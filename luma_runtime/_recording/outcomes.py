@@ -6,7 +6,7 @@ from luma_runtime._context import current_frame
 from luma_runtime._recording.llm import with_response
 from luma_runtime._recording.span import Metadata, as_dict, record_instant
 from luma_runtime._values.errors import SettingError
-from luma_runtime._values.failures import describe
+from luma_runtime._values.failures import describe, without_inputs
 
 Severity = Literal["error", "warn"]
 
@@ -36,7 +36,10 @@ def validation(
     attempt = scope.attempt or (scope.run.current() if scope.run else None)
     if attempt is not None and severity == "error":
         attempt.fatal = True
-    text = describe(error) if isinstance(error, BaseException) else error or f"{path} failed {rule}"
+    if isinstance(error, BaseException):
+        text = describe(error)
+    else:
+        text = without_inputs(str(error or f"{path} failed {rule}"))
     record_instant("validation", path, with_response(fields, attempt), error=text, attempt=attempt)
 
 

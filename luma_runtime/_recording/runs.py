@@ -5,6 +5,7 @@ from luma_runtime._context import Frame, Scope
 from luma_runtime._recording.block import Block
 from luma_runtime._recording.correlation import POLICIES, AttemptState, RunState
 from luma_runtime._recording.host import position
+from luma_runtime._recording.llm import with_response
 from luma_runtime._recording.span import record_instant
 from luma_runtime._values.errors import SettingError
 from luma_runtime._values.failures import describe, identify
@@ -37,7 +38,7 @@ class _InRun(Block):
         """Make sure that the events alone show `attempt` as failed."""
         if not attempt.failed:
             attempt.fatal = True
-            metadata, text = identify(error), describe(error)
+            metadata, text = with_response(identify(error), attempt), describe(error)
             record_instant(
                 "attempt", attempt.id, metadata, error=text, attempt=attempt, inside=self
             )

@@ -71,8 +71,8 @@ class Tool(Span):
             if self._runtime is not None:
                 self._end(None)
         else:
-            error, self._joined_error = error or self._joined_error, None
-            super()._close(error)
+            joined, self._joined_error = self._joined_error, None
+            super()._close(joined if error is None else error)
 
     def _fields(self, ok: bool) -> tuple[dict[str, Any], dict[str, Any] | None]:
         return self._metadata, None if "cached" in self._metadata else _NOT_CACHED

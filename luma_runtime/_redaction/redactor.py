@@ -129,7 +129,7 @@ class Redactor:
         if key in plain_keys:
             return key, False
         name = self._text(key)
-        if _names_secret(name, self._extended, self._keys, self._exempt):
+        if _names_secret(key[:MAX_TEXT], self._extended, self._keys, self._exempt):
             return name, True
         if name == key and len(key) <= _SHORT:
             if len(plain_keys) >= _CACHE_SIZE:
@@ -155,7 +155,7 @@ class Redactor:
         clean.add(text)
         return text
 
-    def _scrub(self, text: str, limit: int) -> str:
+    def _scrub(self, text: str, limit: int, *, mark: bool = True) -> str:
         """Keep the first `limit` characters. A secret that begins among them goes whole."""
         window = text[: limit + max(LOOKAHEAD, self._known.longest)]
         spans = [*self._known.spans(window), *self._shapes.spans(window)]
@@ -170,17 +170,16 @@ class Redactor:
                 parts += (window[position:start], REDACTED)
             position = max(position, end)
         parts.append(window[position:limit])
-        if (cut := len(text) - max(limit, position)) > 0:
+        if mark and (cut := len(text) - max(limit, position)) > 0:
             parts.append(f"[CUT: {cut} more characters]")
         return "".join(parts).encode(errors="replace").decode()  # JSON has no lone surrogates
 
 
 @functools.lru_cache(maxsize=1_024)
 def _names_secret(key: str, extended: bool, added: frozenset[str], exempt: frozenset[str]) -> bool:
-    name = names.normalise(key)
-    if name in exempt:
+    if names.normalise(key) in exempt:
         return False
-    return any(word in name for word in added) or names.is_sensitive(key, extended=extended)
+    return names.names_any(key, added) or names.is_sensitive(key, extended=extended)
 
 
 def _listed(values: Any) -> list[Any]:

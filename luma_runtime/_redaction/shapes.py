@@ -26,7 +26,7 @@ _BEARER = Shape(
     r"r(?<=earer)|R(?<=EARER)",
     r"(?:Bearer|bearer|BEARER)(?:[ \t]+|%20)"
     r"(?!(?:authentication|authorization|credentials?|required|certificates?)(?![\w~+/=-]))"
-    r"([\w.~+/=|:-]{8,}|(?=[a-zA-Z]{0,6}\d)[\w-]{4,7})",
+    r"([^\s'\"<>]{7,}[^\s'\"<>,;.)}\]]|(?=[a-zA-Z]{0,6}\d)[\w-]{4,7})",
 )
 _SECRET_WORD = (
     r"(?:api[-_ ]?key|passw(?:or)?d|passphrase|secret(?:[-_]?(?:access[-_]?)?key)?|credentials?"
@@ -55,7 +55,7 @@ _EXTENDED = (
         r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]{1,50}-----|\Z)",
     ),
     # A URL's password, which may hold `@` or `/`, and a token in the place of its user.
-    Shape(r"@", r"://[^\s/:]*:(?!\d+[/?#])([^\s/]+(?=@[^/])|\S{1,128}(?=@))"),
+    Shape(r"@", r"://(?!\[)[^\s/:]*:(?!\d+[/?])([^\s'\",]{1,128}(?=@[\w\[])|[^\s/]+(?=@))"),
     Shape(r"@", r"://([^\s/:@]{20,})@"),
     Shape(
         r"=",
@@ -64,13 +64,15 @@ _EXTENDED = (
     ),
     # A secret's name and its value, as settings, headers, JSON and reprs write them.
     Shape(
-        r"=|:",
-        rf"(?i){_SECRET_WORD}(?:\\?[\"'])? ?[=:] ?b?"
+        r"=|:|,(?= b)",
+        rf"(?i){_SECRET_WORD}(?:\\?[\"'] {{0,8}}[=:]| {{0,8}}[=:]|[\"'], (?=b[\"'])) {{0,8}}b?"
+        r"(?!(?:field|required|missing|invalid|must|input|none|null|true|false)\b(?![-\w]))"
         r"""(?:\\?"((?:[^"\\\n]|\\[^"])+)|\\?'([^'\n]+)|([^\s&,;'"()\[\]{}]+))""",
     ),
     Shape(
         r"=|:", r"(?i)authorization[\"']? ?[=:] ?[\"']?(?:(?:basic|token|bearer) )?([^\s'\"]{8,})"
     ),
+    Shape(r"=|:", r"(?i)token[\"']? ?[=:] ?[\"']?(?=[a-z._-]{0,40}\d)([\w.~+/=-]{12,})"),
     Shape(r":", r"(?i)cookie[\"']?: ?[\"']?([\w.-]{1,100}=[^\n'\"]+)"),
 )
 

@@ -26,7 +26,10 @@ def describe(error: BaseException) -> str:
 def identify(error: BaseException) -> dict[str, Any]:
     """The metadata that names an exception: its type, and its `code` if it has one."""
     found: dict[str, Any] = {"error_type": type(error).__name__}
-    code = getattr(error, "code", None)
+    try:
+        code = error.code  # type: ignore[attr-defined]
+    except Exception:  # usually it has none, but it may be a property that fails
+        code = None
     if isinstance(code, str | int):
         found["code"] = code
     return found
@@ -47,11 +50,17 @@ def _message(error: BaseException) -> str:
     for _ in range(_MAX_CAUSES):
         cause = cause and (cause.__cause__ or cause.__context__)
         if cause is not None and (safe := _safe_message(cause)) is not None:
-            for quoted in (str(cause), repr(cause), getattr(cause, "message", None)):
+            listed = [str(cause.errors()), cause.json()] if hasattr(cause, "errors") else []  # type: ignore[attr-defined]
+            for quoted in (*listed, str(cause), repr(cause), getattr(cause, "message", None)):
                 if isinstance(quoted, str) and quoted:
                     message = message.replace(quoted, safe)
+    return without_inputs(message)
+
+
+def without_inputs(message: str) -> str:
+    """Take out the values that the text of a pydantic error quotes."""
     if "input_value=" in message and not debugging_responses():
-        message = re.sub(r"input_value=.*", "...]", message)
+        return re.sub(r"input_value=.*", "...]", message)
     return message
 
 

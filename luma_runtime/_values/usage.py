@@ -1,5 +1,6 @@
 """Token counts, as the `usage` of an `llm` event holds them."""
 
+import numbers
 from typing import Any, TypeAlias
 
 import attrs
@@ -24,7 +25,9 @@ def count(value: object) -> int:
     """A reported count, or 0 for anything that can't be one."""
     if type(value) is int:
         return value if 0 <= value < 10**15 else 0
-    return int(value) if type(value) is float and 0 <= value < 10**15 else 0
+    number: Any = value
+    usable = value is not None and type(value) is not bool and isinstance(value, numbers.Real)
+    return int(number) if usable and 0 <= number < 10**15 else 0
 
 
 def counts(

@@ -1,4 +1,5 @@
 import asyncio
+import copy
 import gzip
 import json
 import re
@@ -166,3 +167,12 @@ def test_with_no_runtime_only_an_agents_budget_applies(server, ask):
         ask()
         with pytest.raises(luma.BudgetExceeded):
             spend()
+
+
+def test_a_look_up_by_key_is_not_a_secret_and_a_copy_outlives_its_client(luma_trace):
+    mock = httpx.MockTransport(lambda request: httpx.Response(200))
+    client = copy.copy(luma.instrument(httpx.Client(transport=mock)))
+    with luma.tool("get_order_status"):
+        client.get("http://localhost/?key=order_status", headers={"x-from": "https://h/private"})
+    request, tool = luma_trace.events
+    assert (tool.name, request.headers["x-from"]) == ("get_order_status", "[URL]")

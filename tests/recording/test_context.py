@@ -218,3 +218,32 @@ def test_eight_threads_and_a_thousand_tasks_give_exact_totals(tmp_path):
     assert len(list(luma.read_trace(tmp_path / "t.json"))) == 9000
     assert (metrics["llmCalls"], metrics["toolCalls"], metrics["totalTokens"]) == (3000, 3000, 9000)
     assert str(runtime.metrics.estimated_cost) == "0.09"
+
+
+def test_a_plain_generators_block_and_its_consumers_leave_each_other_alone(luma_trace):
+    def rows():
+        with luma.query("q"):
+            yield
+
+    finished, suspended = rows(), rows()
+    next(finished)
+    with luma.task("t"):
+        list(finished)
+        mark("inside")
+        next(suspended)
+    mark("outside")
+    suspended.close()
+    assert [event.task for event in luma_trace.find(type="tool")] == ["t", None]
+
+
+def test_an_async_function_under_a_plain_decorator(luma_trace):
+    async def ask():
+        await asyncio.sleep(0)
+        spend()
+        return 7
+
+    assert asyncio.run(luma.Agent("A").method("m")(lambda: ask())()) == 7
+    assert [(event.type, event.agent) for event in luma_trace.events] == [
+        ("llm", "A"),
+        ("agent", "A"),
+    ]

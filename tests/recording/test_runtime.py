@@ -62,3 +62,25 @@ def test_importing_has_no_side_effects():
         assert threading.active_count() == 1
         assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
     """)
+
+
+def test_an_awkward_exception_reaches_the_host_and_the_trace():
+    class Awkward(Exception):
+        code = property(lambda self: {}["code"])
+
+        def __len__(self):
+            return 0
+
+    collect = Collect()
+    with (
+        pytest.raises(Awkward),
+        luma.Runtime(exporters=[collect]),
+        luma.logical_run(),
+        luma.tool("t"),
+    ):
+        raise Awkward
+    assert [(e.type, e.ok) for e in collect.events] == [
+        ("tool", False),
+        ("attempt", False),
+        ("error", False),
+    ]

@@ -42,7 +42,17 @@ def test_basic_keys_lose_their_whole_value_at_any_depth(key, extended):
 @pytest.mark.parametrize(
     "key",
     ["cookie", "Set-Cookie", "x-session", "X-Auth-Token", "access_token", "refreshToken"]
-    + ["x-hub-signature-256", "stripe-signature", "private_key", "token"],
+    + [
+        "x-hub-signature-256",
+        "stripe-signature",
+        "private_key",
+        "token",
+        "github_token",
+        "Helicone-Auth",
+        "Authentication",
+        "DD-APPLICATION-KEY",
+        "cf-access-jwt-assertion",
+    ],
 )
 def test_extended_keys(key):
     assert redact({key: "plain"}) == {key: GONE}
@@ -53,6 +63,9 @@ def test_ordinary_data_survives():
     data = {
         "prompt_tokens": 3,
         "max_tokens": 4096,
+        "time_to_first_token": 0.5,
+        "x_axis_key": "password: field required",
+        "local": "http://[::1]:8000/users/@me",
         "author": "Cookie recipe please",
         "session_id": "the bearer of bad news",
         "secretary": "Bearer authentication failed",
@@ -81,6 +94,12 @@ def test_only_the_credential_is_replaced(secret):
     [
         "postgresql://admin:{}@db/x",
         "redis://:{}@db",
+        "postgresql://admin:2024#{}@db/x",
+        "postgresql://admin:p@ss/{}@db/x",
+        "Bearer ab${}",
+        "{{'token': 'abcdef{}'}}",
+        "[(b'x-api-key', b'{}')]",
+        "password  = {}",
         "postgresql://admin:p@/{}@db/x",
         "https://h/v1?key={}&page=2",
         "https://h/o?X-Amz-Signature={}",
@@ -250,3 +269,12 @@ def test_any_metadata_gives_strict_json(name, metadata):
     first, second = (strict_json(event.to_json())["metadata"] for event in collect.events)
     assert first == second
     assert len(first) == len(metadata) + 1
+
+
+def test_a_secret_inside_a_keys_name_does_not_expose_its_value():
+    assert redact({"client_secret": "real"}, values=["secret"]) == {f"client_{GONE}": GONE}
+
+
+def test_a_hosts_key_matches_whole_words():
+    data = {"class_name": 1, "userSSN": 2, "card-number": 3}
+    assert list(redact(data, keys=["ssn", "card_number"]).values()) == [1, GONE, GONE]

@@ -88,3 +88,18 @@ class Collect:
 
     def close(self, summary, timeout):
         self.summaries.append(summary)
+
+
+CLI = [sys.executable, "-m", "luma_runtime"]
+
+
+def cli(*arguments, **options):
+    return run([*CLI, *arguments], **options)
+
+
+def mistake(*arguments, **options):
+    """The one line that a user's mistake gets."""
+    done = cli(*arguments, status=2, **options)
+    [line] = done.stderr.splitlines()
+    assert done.stdout == ""
+    return line

@@ -89,3 +89,10 @@ def test_breakdowns_are_bounded_and_totals_stay_exact(luma_trace, monkeypatch):
         spend(1, 0, model=f"m{number}", cost=0)
     assert luma_trace.metrics.by_model["(other)"].total_tokens == 7
     assert luma_trace.metrics.total_tokens == 10
+
+
+def test_what_the_host_gives_cannot_hide_spend_or_raise(luma_trace):
+    spend(100, 50, metadata={"refused": True})
+    spend(None, None)
+    spend(1, 0, cost=float("nan"))
+    assert (luma_trace.metrics.total_tokens, luma_trace.metrics.unmetered_calls) == (151, 1)

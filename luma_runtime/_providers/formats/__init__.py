@@ -1,6 +1,25 @@
 """The wire formats. To add one, write its file and list it here."""
 
+from luma_runtime._providers.formats.anthropic import AnthropicMessages
+from luma_runtime._providers.formats.bedrock import Bedrock
+from luma_runtime._providers.formats.gemini import Gemini
+from luma_runtime._providers.formats.gemini_interactions import GeminiInteractions
+from luma_runtime._providers.formats.ollama import Ollama
 from luma_runtime._providers.formats.openai_chat import OpenAIChat
+from luma_runtime._providers.formats.openai_completions import OpenAICompletions
+from luma_runtime._providers.formats.openai_embeddings import OpenAIEmbeddings
+from luma_runtime._providers.formats.openai_responses import OpenAIResponses
 from luma_runtime._providers.wire import WireFormat
 
-FORMATS: tuple[type[WireFormat], ...] = (OpenAIChat,)
+# The first that recognises a request takes it.
+FORMATS: tuple[type[WireFormat], ...] = (
+    OpenAIChat,
+    OpenAIResponses,
+    AnthropicMessages,
+    Gemini,
+    OpenAIEmbeddings,
+    OpenAICompletions,
+    Ollama,
+    Bedrock,
+    GeminiInteractions,
+)

@@ -3,7 +3,16 @@
 import json
 from decimal import Decimal
 
-from luma_runtime._providers.wire import JSON, Ask, WireFormat, items, maximum, part, text
+from luma_runtime._providers.wire import (
+    JSON,
+    Ask,
+    WireFormat,
+    has_count,
+    items,
+    maximum,
+    part,
+    text,
+)
 from luma_runtime._values.money import to_units
 from luma_runtime._values.usage import Counts, count, counts
 
@@ -49,7 +58,7 @@ class OpenAIChat(WireFormat):
 
 
 def read_usage(usage: JSON) -> Counts | None:
-    if not any(type(usage.get(k)) in (int, float) for k in ("prompt_tokens", "completion_tokens")):
+    if not has_count(usage, "prompt_tokens", "completion_tokens"):
         return None
     prompt, completion = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
     details = part(usage.get("prompt_tokens_details"))

@@ -1,0 +1,58 @@
+"""The command's entry point. Results go to stdout, and all else to stderr."""
+
+import importlib
+import os
+import sys
+from typing import Any, NoReturn
+
+import click
+
+from luma_runtime._redaction.redactor import scrub
+from luma_runtime._values.errors import LumaError
+from luma_runtime._values.terminal import printable
+
+# Each command's module, which is loaded only when the command is used.
+_COMMANDS = {
+    "trace": "trace",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> Any:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"luma_runtime._cli.{_COMMANDS[cmd_name]}")
+        return getattr(module, cmd_name.replace("-", "_"))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="luma-runtime")
+def cli() -> None:
+    """Trace LLM agents, cap what they spend, and limit what their processes take."""
+
+
+def main() -> NoReturn:
+    """A command returns its exit status, or a program to run free of click's error handling."""
+    try:
+        outcome = cli.main(prog_name="luma-runtime", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message(), err=True)
+        outcome = 2
+    except click.ClickException as error:
+        outcome = _mistake(error.format_message())
+    except LumaError as error:
+        outcome = _mistake(str(error))
+    except click.Abort:
+        outcome = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        outcome = 141
+    sys.exit(outcome() if callable(outcome) else outcome)
+
+
+def _mistake(message: str) -> int:
+    click.echo(f"luma-runtime: {printable(scrub(message))}", err=True)
+    return 2

@@ -1,0 +1,121 @@
+"""`luma-runtime trace`: running an unchanged Python program with every client instrumented."""
+
+import atexit
+import builtins
+import functools
+import importlib.util
+import os
+import runpy
+import sys
+import types
+from collections.abc import Callable
+
+import click
+
+from luma_runtime._budgets.account import Account
+from luma_runtime._budgets.settings import budget_entry
+from luma_runtime._context import ROOT
+from luma_runtime._instrument.everywhere import instrument_all
+from luma_runtime._recording import current
+from luma_runtime._recording.block import failure
+from luma_runtime._recording.runtime import CLOSE_SECONDS, Runtime
+from luma_runtime._values.errors import SettingError
+from luma_runtime._values.events import Event
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--trace", "console", is_flag=True, help="Print the report on stderr (the default).")
+@click.option("--trace-file", metavar="F", help="Write one JSON object at the end.")
+@click.option("--trace-jsonl", metavar="F", help="Append an event a line.")
+@click.option("--otel-file", metavar="F", help="Write OTLP/JSON at the end.")
+@click.option("--token-budget", metavar="N", help="Refuse calls once this many tokens are spent.")
+@click.option("--cost-budget", metavar="X", help="Refuse calls once this much is spent.")
+@click.option("--stream-usage", is_flag=True, help="Ask any host for the usage of chat streams.")
+@click.option("-m", "is_module", is_flag=True, help="Run SCRIPT as a module, like python -m.")
+@click.argument("script")
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+def trace(
+    *,
+    console: bool,
+    trace_file: str | None,
+    trace_jsonl: str | None,
+    otel_file: str | None,
+    token_budget: str | None,
+    cost_budget: str | None,
+    stream_usage: bool,
+    is_module: bool,
+    script: str,
+    args: tuple[str, ...],
+) -> Callable[[], int]:
+    """Trace an unchanged Python program. Its stdout and exit status are kept."""
+    program = _module(script) if is_module else _script(script)
+    if token_budget is not None or cost_budget is not None:
+        # On the root frame, so that it holds in every thread and under any runtime.
+        cap = Account.private(("this program", None), budget_entry(cost_budget, token_budget))
+        ROOT.scope = ROOT.scope._replace(accounts=(cap,))
+    files = {"file": trace_file, "jsonl": trace_jsonl, "otel-file": otel_file}
+    exporters = [f"{name}:{path}" for name, path in files.items() if path is not None]
+    runtime = Runtime(exporters=exporters + ["console"] * (console or not exporters)).start()
+    current.start_listeners.append(functools.partial(_follow, runtime))
+    instrument_all(stream_usage=stream_usage or None)
+    sys.argv = [script, *args]
+    return functools.partial(_run, program, runtime)
+
+
+def _follow(ours: Runtime, theirs: Runtime) -> None:
+    """A program may start a runtime of its own, whose events belong in this trace too."""
+
+    def forward(event: Event) -> None:
+        if event.type != "error":  # only the end of the whole program is this trace's error
+            ours.bus.emit(event)
+
+    theirs.bus.subscribe(forward)
+
+
+def _script(path: str) -> Callable[[], object]:
+    if os.path.isfile(os.path.join(path, "__main__.py")):
+        return functools.partial(runpy.run_path, path, run_name="__main__")
+    try:
+        with open(path, "rb") as file:
+            source = file.read()
+    except OSError as error:
+        raise SettingError(f"can't open {path}: {error.strerror}") from None
+    path = os.path.abspath(path)
+
+    def run() -> None:
+        sys.path[0] = os.path.dirname(os.path.realpath(path))
+        namespace = vars(sys.modules["__main__"])
+        namespace["__file__"] = path
+        exec(compile(source, path, "exec", dont_inherit=True), namespace)
+
+    return run
+
+
+def _module(name: str) -> Callable[[], object]:
+    sys.path[0] = os.getcwd()
+    top = name.partition(".")[0]
+    if not top or importlib.util.find_spec(top) is None:
+        raise SettingError(f"no module named {name!r}")
+    # What `python -m` itself calls. `run_module` would take `__main__` away again at the end.
+    return functools.partial(runpy._run_module_as_main, name)  # type: ignore[attr-defined]
+
+
+def _run(program: Callable[[], object], runtime: Runtime) -> int:
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    vars(main)["__builtins__"] = builtins
+    ending: list[BaseException | None] = [None]
+    # At exit, after the program's own threads and exit handlers.
+    atexit.register(lambda: runtime._close(ending[0], CLOSE_SECONDS))
+    try:
+        program()
+    except Exception as error:
+        ending[0] = error
+        frames = error.__traceback__
+        while frames is not None and frames.tb_frame.f_code.co_filename == __file__:
+            frames = frames.tb_next
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        return 1
+    except BaseException as error:
+        ending[0] = failure(error)
+        raise
+    return 0

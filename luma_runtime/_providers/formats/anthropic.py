@@ -1,0 +1,80 @@
+"""Anthropic's messages, also as Vertex and Bedrock serve them."""
+
+from luma_runtime._providers.wire import (
+    JSON,
+    Ask,
+    WireFormat,
+    has_count,
+    items,
+    maximum,
+    part,
+    text,
+)
+from luma_runtime._values.usage import Counts, count, counts
+
+
+class AnthropicMessages(WireFormat):
+    family = "anthropic"
+    markers = (b'"usage"', b"tool_use", b"error", b"message_stop")
+    _reported: JSON | None = None
+
+    @classmethod
+    def recognise(cls, path: str, body: JSON) -> Ask | None:
+        model = text(body.get("model"))
+        if "/anthropic/models/" in path and path.endswith((":rawPredict", ":streamRawPredict")):
+            model = path.rpartition("/")[2].rpartition(":")[0]
+        elif not path.endswith("/messages") or model is None:
+            return None
+        if model == "count-tokens":
+            return None
+        return Ask(model, maximum(body.get("max_tokens")), body.get("stream") is True)
+
+    def read(self, item: JSON) -> None:
+        kind = item.get("type")
+        message = part(item.get("message")) if kind == "message_start" else item
+        self.name(message.get("model"), message.get("id") or item.get("request_id"))
+        if usage := part(message.get("usage")):
+            # A stream repeats its running totals: a later field replaces, and never adds.
+            given = {key: value for key, value in usage.items() if value is not None}
+            self._reported = {**(self._reported or {}), **given}
+            self._count(self._reported)
+        if kind == "error" or item.get("error"):
+            self.fail(item.get("error"))
+        self.ended |= kind == "message_stop"
+        self.done |= kind in ("message_stop", "message_delta")
+        for block in (*items(message.get("content")), part(item.get("content_block"))):
+            if block.get("type") == "tool_use":
+                self.tool_call(block.get("id"))
+
+    def _count(self, usage: JSON) -> None:
+        if not has_count(usage, "input_tokens", "output_tokens"):
+            return
+        # Compaction and advisor steps are billed, but left out of the top-level counts.
+        steps = [usage, *(s for s in items(usage.get("iterations")) if s.get("type") in _BESIDE)]
+        shares = [_counts(step) for step in steps]
+        self.usage = {key: sum(share[key] for share in shares) for key in shares[0]}
+        self.long_cache_writes = sum(
+            count(part(step.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+            for step in steps
+        )
+        self.other_models = tuple(
+            (model, share)
+            for step, share in zip(steps, shares, strict=True)
+            if (model := text(step.get("model")))
+        )
+
+
+_BESIDE = ("compaction", "advisor_message")
+
+
+def _counts(usage: JSON) -> Counts:
+    """Anthropic's input leaves out what was read from or written to the cache."""
+    read = count(usage.get("cache_read_input_tokens"))
+    written = count(usage.get("cache_creation_input_tokens"))
+    return counts(
+        count(usage.get("input_tokens")) + read + written,
+        count(usage.get("output_tokens")),
+        count(part(usage.get("output_tokens_details")).get("thinking_tokens")),
+        read,
+        written,
+    )

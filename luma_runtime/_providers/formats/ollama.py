@@ -1,0 +1,50 @@
+"""Ollama's own API. Its OpenAI-compatible routes read as OpenAI's."""
+
+from luma_runtime._providers.wire import (
+    JSON,
+    Ask,
+    WireFormat,
+    has_count,
+    items,
+    maximum,
+    part,
+    text,
+)
+from luma_runtime._values.usage import count, counts
+
+_OPERATIONS = {
+    "chat": "chat",
+    "generate": "text_completion",
+    "embed": "embeddings",
+    "embeddings": "embeddings",
+}
+
+
+class Ollama(WireFormat):
+    family = "ollama"
+    framing = "lines"
+    output_option = "options.num_predict"
+    markers = (b"eval_count", b"tool_calls", b"error", b"true")
+
+    @classmethod
+    def recognise(cls, path: str, body: JSON) -> Ask | None:
+        operation, model = _OPERATIONS.get(path.rpartition("/api/")[2]), text(body.get("model"))
+        if operation is None or model is None:
+            return None
+        if operation == "embeddings":
+            return Ask(model, 0)
+        limit = maximum(part(body.get("options")).get("num_predict"))
+        return Ask(model, limit, body.get("stream") is not False)
+
+    def begin(self, path: str, body: JSON) -> None:
+        self.operation = _OPERATIONS[path.rpartition("/")[2]]
+
+    def read(self, item: JSON) -> None:
+        self.name(item.get("model"))
+        if has_count(item, "prompt_eval_count", "eval_count"):
+            self.usage = counts(count(item.get("prompt_eval_count")), count(item.get("eval_count")))
+        if item.get("error"):
+            self.fail(item["error"])
+        self.done = self.ended = item.get("done") is True
+        for call in items(part(item.get("message")).get("tool_calls")):
+            self.tool_call(call.get("id"))

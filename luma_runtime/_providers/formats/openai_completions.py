@@ -1,0 +1,18 @@
+"""OpenAI's legacy completions, and Mistral's fill-in-the-middle. Replies read as chat's do."""
+
+from luma_runtime._providers.formats.openai_chat import OpenAIChat
+from luma_runtime._providers.wire import JSON, Ask, maximum
+
+
+class OpenAICompletions(OpenAIChat):
+    operation = "text_completion"
+    output_option = "max_tokens"
+
+    @classmethod
+    def recognise(cls, path: str, body: JSON) -> Ask | None:
+        if not path.endswith("/completions") or not ("model" in body or "/deployments/" in path):
+            return None
+        ask, prompt = cls.ask(path, body), body.get("prompt")
+        several = type(prompt) is list and prompt and type(prompt[0]) is not int
+        each = maximum(body.get("max_tokens"), body.get("best_of") or body.get("n"))
+        return ask._replace(max_output=each and each * (len(body["prompt"]) if several else 1))

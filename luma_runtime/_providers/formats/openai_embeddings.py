@@ -1,0 +1,27 @@
+"""OpenAI's embeddings, which have input alone."""
+
+from luma_runtime._providers.formats.openai_chat import OpenAIChat, reported_cost
+from luma_runtime._providers.wire import JSON, Ask, WireFormat, has_count, part
+from luma_runtime._values.usage import count, counts
+
+
+class OpenAIEmbeddings(WireFormat):
+    family = "openai"
+    operation = "embeddings"
+    markers = (b'_tokens"', b"error")
+
+    @classmethod
+    def recognise(cls, path: str, body: JSON) -> Ask | None:
+        if not path.endswith("/embeddings") or path.endswith("/api/embeddings"):
+            return None
+        model = OpenAIChat.ask(path, body).model
+        return None if model is None else Ask(model, 0)
+
+    def read(self, item: JSON) -> None:
+        self.name(item.get("model"), item.get("id"))
+        usage = part(item.get("usage"))
+        if has_count(usage, "prompt_tokens", "total_tokens"):
+            self.usage = counts(count(usage.get("prompt_tokens") or usage.get("total_tokens")), 0)
+            self.reported_cost = reported_cost(usage)
+        if item.get("error"):
+            self.fail(item["error"])

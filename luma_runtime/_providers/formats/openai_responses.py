@@ -1,0 +1,62 @@
+"""OpenAI's Responses API."""
+
+from luma_runtime._providers.formats.openai_chat import reported_cost
+from luma_runtime._providers.wire import (
+    JSON,
+    Ask,
+    WireFormat,
+    has_count,
+    items,
+    maximum,
+    part,
+    text,
+)
+from luma_runtime._values.usage import count, counts
+
+_CLOSING = ("response.completed", "response.incomplete", "response.failed", "response.done")
+
+
+class OpenAIResponses(WireFormat):
+    family = "openai"
+    output_option = "max_output_tokens"
+    markers = (b'"usage"', b"call_id", b"error", *(kind.encode() for kind in _CLOSING))
+
+    @classmethod
+    def recognise(cls, path: str, body: JSON) -> Ask | None:
+        if not path.endswith(("/responses", "/responses/compact")):
+            return None
+        if "model" not in body and not part(body.get("prompt")).get("id"):
+            return None
+        limit = maximum(body.get("max_output_tokens"))
+        return Ask(text(body.get("model")), limit, body.get("stream") is True)
+
+    def read(self, item: JSON) -> None:
+        kind = item.get("type")
+        if kind == "error":
+            self.fail(item.get("error") or item)
+        elif kind in ("response.output_item.added", "response.output_item.done"):
+            self.tool_call(part(item.get("item")).get("call_id"))
+        elif "response" in item or not str(kind).startswith("response."):
+            self._read_response(part(item.get("response")) or item)
+            self.done = self.ended = kind in _CLOSING
+
+    def _read_response(self, response: JSON) -> None:
+        self.name(response.get("model"), response.get("id"))
+        usage = part(response.get("usage"))
+        # Some servers open a stream with counts of zero, which mean that none is known yet.
+        pending = response.get("status") in ("queued", "in_progress")
+        if has_count(usage, "input_tokens", "output_tokens") and not pending:
+            prompt, output = count(usage.get("input_tokens")), count(usage.get("output_tokens"))
+            details = part(usage.get("input_tokens_details"))
+            self.usage = counts(
+                prompt,
+                max(output, count(usage.get("total_tokens")) - prompt),
+                count(part(usage.get("output_tokens_details")).get("reasoning_tokens")),
+                count(details.get("cached_tokens")),
+                count(details.get("cache_write_tokens")),
+            )
+            self.reported_cost = reported_cost(usage)
+        if response.get("error") or response.get("status") == "failed":
+            self.fail(response.get("error"))
+        for output_item in items(response.get("output")):
+            self.tool_call(output_item.get("call_id"))

@@ -1,0 +1,110 @@
+"""The real SDKs, against a loopback server."""
+
+import asyncio
+import contextlib
+import inspect
+import pickle
+
+import anthropic
+import groq
+import ollama
+import openai
+import pytest
+from google import genai
+
+import luma_runtime as luma
+from tests.support import replies as r
+from tests.support.replay import SSE
+from tests.support.server import Answer
+
+ASK = {"model": "m", "messages": r.HELLO}
+
+
+def keyed(sync, asynchronous):
+    return lambda url, in_loop: (asynchronous if in_loop else sync)(base_url=url, api_key="none")
+
+
+def google(url, in_loop):
+    return genai.Client(api_key="none", http_options={"base_url": url})
+
+
+def ask_google(client, stream, in_loop):
+    models = (client.aio if in_loop else client).models
+    return (models.generate_content_stream if stream else models.generate_content)(
+        model="m", contents="hi"
+    )
+
+
+def ask_chat(client, stream, in_loop):
+    return client.chat.completions.create(**ASK, stream=stream)
+
+
+OPENAI = keyed(openai.OpenAI, openai.AsyncOpenAI)
+SDKS = {
+    "openai": (OPENAI, ask_chat, r.chat(), r.chat_stream()),
+    "responses": (
+        OPENAI,
+        lambda c, stream, _: c.responses.create(model="m", input="hi", stream=stream),
+        r.response(),
+        r.response_stream(),
+    ),
+    "anthropic": (
+        keyed(anthropic.Anthropic, anthropic.AsyncAnthropic),
+        lambda c, stream, _: c.messages.create(**ASK, max_tokens=9, stream=stream),
+        r.message(),
+        r.message_stream(),
+    ),
+    "google": (google, ask_google, r.gemini(), r.gemini_stream()),
+    "groq": (keyed(groq.Groq, groq.AsyncGroq), ask_chat, r.chat(), r.chat_stream()),
+    "ollama": (
+        lambda url, in_loop: (ollama.AsyncClient if in_loop else ollama.Client)(url),
+        lambda c, stream, _: c.chat(**ASK, stream=stream),
+        r.ollama(),
+        r.ollama_stream(),
+    ),
+}
+
+
+async def close(client):
+    for owner, name in ((client, "close"), (getattr(client, "aio", None), "aclose")):
+        if inspect.isawaitable(closing := getattr(owner, name, bool)()):
+            await closing
+
+
+@pytest.mark.parametrize("everywhere", [False, True], ids=["instrument", "instrument_all"])
+@pytest.mark.parametrize("in_loop", [False, True], ids=["sync", "async"])
+@pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
+@pytest.mark.parametrize("sdk", SDKS)
+def test_a_call_is_counted_and_the_next_refused_at_once(
+    luma_trace, server, sdk, stream, in_loop, everywhere
+):
+    make, ask, plain, chunks = SDKS[sdk]
+    content_type = "application/x-ndjson" if sdk == "ollama" else SSE
+    server.script(Answer(iter(chunks), content_type=content_type) if stream else plain)
+    luma_trace.runtime.guard.set(tokens=15)
+
+    async def call(client):
+        reply = ask(client, stream, in_loop)
+        reply = await reply if in_loop else reply
+        if stream:
+            return [chunk async for chunk in reply] if in_loop else list(reply)
+        return [reply]
+
+    async def main():
+        with contextlib.ExitStack() as stack:
+            client = make(server.url, in_loop)
+            stack.callback(luma.instrument_all()) if everywhere else luma.instrument(client)
+            got = await call(client)
+            with pytest.raises(luma.BudgetExceeded) as caught:
+                await call(client)
+            await close(client)
+            return got, caught.value
+
+    got, refusal = asyncio.run(main())
+    assert len(got) == (len([c for c in chunks if b"[DONE]" not in c]) if stream else 1)
+    counted, refused = luma_trace.events
+    assert (counted.usage.total_tokens, counted.incomplete, refused.refused) == (15, False, True)
+    assert ("time_to_first_chunk_ms" in counted.metadata) == stream
+    assert len(server.received) == 1
+    copy = pickle.loads(pickle.dumps(refusal))
+    assert (type(copy), str(copy), copy.limit) == (luma.BudgetExceeded, str(refusal), 15)

@@ -1,0 +1,112 @@
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import genai_prices
+import pytest
+from genai_prices import data
+
+import luma_runtime as luma
+from luma_runtime._providers.prices import catalogue_rates
+from luma_runtime._values.money import to_decimal
+from luma_runtime._values.usage import counts
+from tests.support import replies as r
+from tests.support.replay import replay
+
+CHAT, ASK = "http://localhost/chat/completions", {"model": "m"}
+CLAUDE = {
+    "input": 3,
+    "output": 15,
+    "cache_read": "0.30",
+    "cache_write": "3.75",
+    "cache_write_1h": 6,
+}
+CACHING = {"input_tokens": 5, "output_tokens": 0, "cache_read_input_tokens": 128_955}
+CACHING["cache_creation_input_tokens"] = 1253
+
+
+@pytest.mark.parametrize(
+    ("path", "reply", "rates", "tokens", "cost"),
+    [
+        (
+            "/chat/completions",
+            r.chat(17_903, 0, prompt_tokens_details={"cached_tokens": 17_817}),
+            {"input": 2.5, "output": 10, "cache_read": 1.25},
+            17_903,
+            "0.02248625",
+        ),
+        ("/v1/messages", r.message(**CACHING), CLAUDE, 130_213, "0.04340025"),
+        (
+            "/v1/messages",
+            r.message(**CACHING, cache_creation={"ephemeral_1h_input_tokens": 1000}),
+            CLAUDE,
+            130_213,
+            "0.04565025",
+        ),
+        (
+            "/models/m:generateContent",
+            r.gemini(10, 20, thoughtsTokenCount=100),
+            {"input": "0.30", "output": "2.50"},
+            130,
+            "0.000303",
+        ),
+    ],
+)
+def test_each_kind_of_token_has_its_rate(path, reply, rates, tokens, cost):
+    with luma.Runtime(prices={"m": rates}) as runtime:
+        replay(f"http://localhost{path}", ASK, reply)
+    assert (runtime.metrics.total_tokens, runtime.metrics.estimated_cost) == (tokens, Decimal(cost))
+
+
+def test_the_order_of_prices(luma_trace):
+    reported = r.chat(1000, 0, cost=0.5)
+    with luma.Runtime(prices={r.MODEL: {"input": 2000, "output": 0}}):
+        with luma.Agent("A", cost_per_1k_tokens=3).method("m"):
+            replay(CHAT, ASK, reported)
+        replay(CHAT, ASK, reported)
+    replay(CHAT, ASK, reported)
+    replay(
+        CHAT, ASK, r.chat(cost=0.01, is_byok=True, cost_details={"upstream_inference_cost": 0.2})
+    )
+    replay(CHAT, ASK, r.chat(1000, 0))
+    replay(CHAT, ASK, r.chat(1000, 0, model="openai/gpt-4o-mini"))
+    replay("http://localhost:11434/v1/chat/completions", ASK, r.chat(1000, 0))
+    listed = float(
+        genai_prices.calc_price(genai_prices.Usage(input_tokens=1000), r.MODEL).total_price
+    )
+    costs = [event.metadata["cost"] for event in luma_trace.find(type="llm")]
+    assert costs == [3, 2, 0.5, 0.21, listed, listed, None]
+
+
+def test_an_advisors_tokens_cost_its_own_rate():
+    advice = {"type": "advisor_message", "model": "dear", "input_tokens": 100, "output_tokens": 0}
+    prices = {"m": {"input": 10**6, "output": 0}, "dear": {"input": 2 * 10**6, "output": 0}}
+    with luma.Runtime(prices=prices) as runtime:
+        replay(
+            "http://localhost/v1/messages",
+            ASK,
+            r.message(iterations=[advice, {"type": "message", "input_tokens": 10}]),
+        )
+    assert (runtime.metrics.prompt_tokens, runtime.metrics.estimated_cost) == (110, 210)
+
+
+@pytest.mark.parametrize("prompt", [5_000, 200_000, 200_001, 900_000])
+def test_our_arithmetic_agrees_with_the_catalogues(prompt):
+    when = datetime(2026, 6, 1, 17, tzinfo=UTC)
+    usage = genai_prices.Usage(
+        input_tokens=prompt,
+        output_tokens=700,
+        output_reasoning_tokens=70,
+        cache_read_tokens=1100,
+        cache_write_tokens=330,
+        cache_write_1h_tokens=30,
+    )
+    checked = 0
+    for seller in data.providers:
+        for listed in seller.models[:60]:
+            rates = catalogue_rates(seller.id, listed.id, prompt, int(when.timestamp()))
+            if rates is not None and seller.find_model(listed.id.lower()) is listed:
+                theirs = listed.calc_price(usage, seller, genai_request_timestamp=when).total_price
+                ours = to_decimal(rates.cost(counts(prompt, 700, 70, 1100, 330), 30))
+                assert abs(ours - theirs) <= Decimal("2e-12"), listed.id
+                checked += 1
+    assert checked > 500
