@@ -94,5 +94,10 @@ class HTTPExchange(Span):
         return self._metadata, {"local_request_id": self._request_id}
 
 
+def content_of(request: Any, package: Any) -> bytes:
+    """A request's body, or nothing if it is streamed. A redirected one has only its `stream`."""
+    return b"".join(request.stream) if isinstance(request.stream, package.ByteStream) else b""
+
+
 def elapsed_ms(began: int) -> float:
     return (time.perf_counter_ns() - began) // 1_000 / 1_000

@@ -4,7 +4,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from luma_runtime._context import Frame
-from luma_runtime._instrument.exchange import correlate, elapsed_ms
+from luma_runtime._instrument.exchange import content_of, correlate, elapsed_ms
 from luma_runtime._providers import hosts
 from luma_runtime._providers.body import Body
 from luma_runtime._providers.formats.openai_chat import OpenAIChat, asking_for_usage
@@ -80,7 +80,7 @@ class ModelExchange(ModelCall):
             wanted = known and "data_sources" not in body
         if not wanted:
             self._unmetered_hint = "instrument(client, stream_usage=True) asks for a stream's usage"
-        elif (content := asking_for_usage(_content(request), body)) is not None:
+        elif (content := asking_for_usage(content_of(request, self._package), body)) is not None:
             # A copy, so that the caller's request still says what the caller asked.
             headers = request.headers.copy()
             headers["content-length"] = str(len(content))
@@ -90,7 +90,8 @@ class ModelExchange(ModelCall):
             self._hiding = True
 
     def _size(self) -> Size:
-        content, body, output = _content(self.request), self._request_body, self._ask.max_output
+        content = content_of(self.request, self._package)
+        body, output = self._request_body, self._ask.max_output
         unbounded = None
         if output is None:
             unbounded = f"the request has no output maximum: set {self._reply.output_option}"
@@ -229,8 +230,3 @@ class ModelExchange(ModelCall):
 
     def _provider_request_id(self) -> str | None:
         return self._header_id or self._reply.id
-
-
-def _content(request: Any) -> bytes:
-    content: bytes = getattr(request, "_content", b"")  # absent from a body that is streamed
-    return content

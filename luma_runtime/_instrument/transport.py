@@ -7,7 +7,7 @@ from typing import Any
 
 from luma_runtime._context import current_frame
 from luma_runtime._faults import swallow
-from luma_runtime._instrument.exchange import Exchange, HTTPExchange
+from luma_runtime._instrument.exchange import Exchange, HTTPExchange, content_of
 from luma_runtime._instrument.model_exchange import ModelExchange
 from luma_runtime._instrument.refusal import refuse
 from luma_runtime._instrument.untraced import UNTRACED
@@ -71,7 +71,7 @@ class TracingTransport:
             runtime, parent = current_runtime(), current_frame()
             watched = runtime or parent.scope.accounts or parent.scope.run
             if watched and request.method == "POST":
-                recognised = recognise(request.url.path, getattr(request, "_content", b""))
+                recognised = recognise(request.url.path, content_of(request, self._package))
                 if recognised is not None:
                     return ModelExchange(
                         request, self._package, recognised, parent, self.stream_usage

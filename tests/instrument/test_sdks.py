@@ -108,3 +108,13 @@ def test_a_call_is_counted_and_the_next_refused_at_once(
     assert len(server.received) == 1
     copy = pickle.loads(pickle.dumps(refusal))
     assert (type(copy), str(copy), copy.limit) == (luma.BudgetExceeded, str(refusal), 15)
+
+
+@pytest.mark.parametrize("sdk", ["openai", "responses", "anthropic", "ollama"])
+def test_a_redirected_call_is_counted(luma_trace, server, sdk):
+    make, ask, plain, _ = SDKS[sdk]
+    server.script(lambda sent: Answer(status=307, headers={"location": f"/new{sent.path}"}), plain)
+    client = luma.instrument(make(server.url, False))
+    ask(client, False, False)
+    asyncio.run(close(client))
+    assert (luma_trace.metrics.total_tokens, luma_trace.events[-1].ok) == (15, True)
