@@ -148,14 +148,16 @@ def body_for(reply: WireFormat, content_type: str, *, streaming: bool, hide_usag
 def _payloads(whole: bytes) -> Iterator[list[bytes]]:
     """The `data` lines of each event."""
     data: list[bytes] = []
+    bare = False  # Gemini sends an error with no field name, indented over many lines
     for line in whole.removeprefix(b"\xef\xbb\xbf").splitlines():
         if line.startswith(b"data:"):
             data.append(line[5:].strip())
-        elif line.startswith((b'{"', b"{ ")):  # Gemini sends an error with no field name
+        elif line.startswith(b"{") or (bare and line):
             data.append(line)
+            bare = True
         elif not line and data:
             yield data
-            data = []
+            data, bare = [], False
     if data:
         yield data
 

@@ -283,3 +283,15 @@ def test_memory_does_not_grow_with_a_stream():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 200_000
+
+
+@pytest.mark.parametrize("size", [1, 10**6])
+@pytest.mark.parametrize(
+    ("status", "error"), [(200, "UNAVAILABLE"), (503, "HTTP 503: UNAVAILABLE")]
+)
+def test_geminis_indented_error_fails_the_event(luma_trace, size, status, error):
+    data = r.gemini_stream()[0] if status == 200 else b""
+    data += json.dumps({"error": {"code": 503, "status": "UNAVAILABLE"}}, indent=2).encode() + b"\n"
+    chunks = [data[at : at + size] for at in range(0, len(data), size)]
+    replay(f"{HOST}/models/g:streamGenerateContent", {}, chunks, content_type=SSE, status=status)
+    assert [(event.ok, event.error) for event in luma_trace.events] == [(False, error)]
