@@ -1,12 +1,16 @@
 """What every wire format has in common: the facts of a request, and those of its reply."""
 
+import re
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
+from luma_runtime._values.failures import without_urls
 from luma_runtime._values.usage import Counts
 
 JSON = dict[str, Any]
 MAX_TOOL_CALLS = 1_024  # remembered from one reply
+# Where servers built on pydantic begin to quote the request, and Ollama the model's output.
+_ECHO = re.compile(r"""((?<=, )['"]input['"]:|input_value=|\braw=).*""", re.DOTALL)
 
 
 class Ask(NamedTuple):
@@ -77,7 +81,8 @@ class WireFormat(Reply):
         if isinstance(error, dict):
             kind = text(error.get("code")) or text(error.get("status")) or text(error.get("type"))
             error = ": ".join(filter(None, (kind, text(error.get("message")))))
-        self.error = text(error) or "the provider reported an error"
+        message = text(error) or "the provider reported an error"
+        self.error = without_urls(_ECHO.sub("...", message))
 
 
 def text(value: object) -> str | None:

@@ -295,3 +295,17 @@ def test_geminis_indented_error_fails_the_event(luma_trace, size, status, error)
     chunks = [data[at : at + size] for at in range(0, len(data), size)]
     replay(f"{HOST}/models/g:streamGenerateContent", {}, chunks, content_type=SSE, status=status)
     assert [(event.ok, event.error) for event in luma_trace.events] == [(False, error)]
+
+
+@pytest.mark.parametrize(
+    ("message", "recorded"),
+    [
+        ("no route to https://inner.example/v1?tenant=7 today", "no route to [URL] today"),
+        ("[{'msg': 'Field required', 'input': 'private'}]", "[{'msg': 'Field required', ..."),
+        ("error parsing tool call: raw='private', err=EOF", "error parsing tool call: ..."),
+        ("Invalid 'input': expected a string", "Invalid 'input': expected a string"),
+    ],
+)
+def test_an_error_holds_no_url_prompt_or_completion(luma_trace, message, recorded):
+    replay(f"{HOST}/chat/completions", ASK, {"error": {"message": message}}, status=400)
+    assert luma_trace.events[0].error == f"HTTP 400: {recorded}"
