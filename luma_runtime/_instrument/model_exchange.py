@@ -219,6 +219,8 @@ class ModelExchange(ModelCall):
             cut_short = False
         if cut_short and status < 300:
             flags["incomplete"] = True
+            if reply.usage is not None and not reply.usage["total_tokens"]:
+                reply.usage = reply.reported_cost = None  # gateways open a stream with zeros
             self._unmetered_hint = "its reply was cut short before the usage came"
         self._flag(**flags)
         if reply.model not in (None, self._model):

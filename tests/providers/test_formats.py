@@ -30,6 +30,18 @@ CASES = {
     "chat": ("/v1/chat/completions", ASK, JSON, r.chat(call_id="call_1")),
     "chat stream": ("/chat/completions", STREAM, SSE, r.chat_stream(call_id="call_1")),
     "chat stream, mislabelled": ("/chat/completions", STREAM, "text/plain", r.chat_stream()),
+    "chat stream, usage in the choice": (
+        "/chat/completions",
+        STREAM,
+        SSE,
+        r.sse({"choices": [{"finish_reason": "stop", "usage": r.chat()["usage"]}]}, "[DONE]"),
+    ),
+    "chat stream, zeros after the usage": (
+        "/chat/completions",
+        STREAM,
+        SSE,
+        r.sse(r.chat(), r.chat(0, 0), "[DONE]"),
+    ),
     "azure": ("/openai/deployments/d/chat/completions", {}, JSON, r.chat()),
     "xai": ("/v1/chat/completions", ASK, JSON, r.chat(10, 2, total_tokens=15)),
     "completions": ("/v1/completions", ASK, JSON, r.chat()),
@@ -309,3 +321,19 @@ def test_geminis_indented_error_fails_the_event(luma_trace, size, status, error)
 def test_an_error_holds_no_url_prompt_or_completion(luma_trace, message, recorded):
     replay(f"{HOST}/chat/completions", ASK, {"error": {"message": message}}, status=400)
     assert luma_trace.events[0].error == f"HTTP 400: {recorded}"
+
+
+@pytest.mark.parametrize(
+    ("path", "opening"),
+    [
+        ("/chat/completions", {**r.chat(0, 0), "choices": []}),
+        (
+            "/v1/messages",
+            {"type": "message_start", "message": r.message(input_tokens=0, output_tokens=0)},
+        ),
+    ],
+)
+def test_a_stream_cut_after_counts_of_zero_is_not_free(luma_trace, path, opening):
+    replay(HOST + path, STREAM, r.sse(opening), content_type=SSE)
+    [event] = luma_trace.events
+    assert (event.incomplete, event.usage, event.cost) == (True, None, None)

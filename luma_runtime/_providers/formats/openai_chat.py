@@ -37,17 +37,22 @@ class OpenAIChat(WireFormat):
     def read(self, item: JSON) -> None:
         self.name(item.get("model"), item.get("id"))
         # Groq may send the same usage twice, so a later report replaces an earlier one.
+        # Zeros do not: some gateways put them on every other chunk.
         groq = part(item.get("x_groq"))
         usage = part(item.get("usage")) or part(groq.get("usage"))
-        if (found := read_usage(usage)) is not None:
+        choices = items(item.get("choices"))
+        if not usage and choices:  # Moonshot's streams
+            usage = part(choices[0].get("usage"))
+        found = read_usage(usage)
+        if found is not None and (found["total_tokens"] or self.usage is None):
             self.usage = found
             self.reported_cost = reported_cost(usage)
-            self.done |= not item.get("choices")
+            self.done |= not choices and found["total_tokens"] > 0
         if error := item.get("error") or groq.get("error"):
             self.fail(error)
         elif item.get("object") == "error":
             self.fail(item)
-        for choice in items(item.get("choices")):
+        for choice in choices:
             if reason := choice.get("finish_reason"):
                 self.done = True
                 if reason == "error" and self.error is None:
