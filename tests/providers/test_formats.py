@@ -45,6 +45,7 @@ CASES = {
     "azure": ("/openai/deployments/d/chat/completions", {}, JSON, r.chat()),
     "xai": ("/v1/chat/completions", ASK, JSON, r.chat(10, 2, total_tokens=15)),
     "completions": ("/v1/completions", ASK, JSON, r.chat()),
+    "mistral agent": ("/v1/agents/completions", {"agent_id": "a"}, JSON, r.chat()),
     "embedding": ("/v1/embeddings", ASK, JSON, {"usage": {"total_tokens": 10}}),
     "responses": ("/v1/responses", ASK, JSON, r.response()),
     "responses stream": ("/v1/responses", STREAM, SSE, r.response_stream()),
@@ -122,6 +123,12 @@ CASES = {
         {},
         AMAZON,
         r.frames(*INVOKED),
+    ),
+    "bedrock llama": (
+        "/model/m/invoke",
+        {},
+        JSON,
+        {"generation": "a", "prompt_token_count": 10, "generation_token_count": 5},
     ),
     "bedrock embedding": ("/model/titan-embed/invoke", {}, JSON, {"inputTextTokenCount": 10}),
 }
@@ -337,3 +344,10 @@ def test_a_stream_cut_after_counts_of_zero_is_not_free(luma_trace, path, opening
     replay(HOST + path, STREAM, r.sse(opening), content_type=SSE)
     [event] = luma_trace.events
     assert (event.incomplete, event.usage, event.cost) == (True, None, None)
+
+
+@pytest.mark.parametrize("extra", [{}, {"originalStatusCode": 500, "originalMessage": "o"}])
+def test_an_exception_inside_a_bedrock_stream_fails_the_event(luma_trace, extra):
+    chunks = r.frames({"message": "m", **extra})
+    replay(f"{HOST}/model/m/converse-stream", {}, chunks, content_type=AMAZON)
+    assert [(event.ok, event.error) for event in luma_trace.events] == [(False, "m")]

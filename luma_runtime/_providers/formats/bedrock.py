@@ -54,8 +54,12 @@ class Bedrock(AnthropicMessages):
             self._take(
                 count(item["inputTextTokenCount"]), sum(count(r.get("tokenCount")) for r in results)
             )
+        elif has_count(item, "prompt_token_count") and self.usage is None:  # Llama
+            self._take(count(item["prompt_token_count"]), count(item.get("generation_token_count")))
         elif list(item) in (["message"], ["Message"]):
             self.fail(*item.values())
+        elif "originalStatusCode" in item:
+            self.fail(item)
         else:
             self.usage = read_usage(usage) or self.usage
         content = items(part(part(item.get("output")).get("message")).get("content"))

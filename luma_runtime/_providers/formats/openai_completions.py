@@ -1,4 +1,4 @@
-"""OpenAI's legacy completions, and Mistral's fill-in-the-middle. Replies read as chat's do."""
+"""OpenAI's legacy completions, and Mistral's FIM and agents. Replies read as chat's do."""
 
 from luma_runtime._providers.formats.openai_chat import OpenAIChat
 from luma_runtime._providers.wire import JSON, Ask, maximum
@@ -10,7 +10,8 @@ class OpenAICompletions(OpenAIChat):
 
     @classmethod
     def recognise(cls, path: str, body: JSON) -> Ask | None:
-        if not path.endswith("/completions") or not ("model" in body or "/deployments/" in path):
+        named = "model" in body or "agent_id" in body or "/deployments/" in path
+        if not named or not path.endswith("/completions"):
             return None
         ask, prompt = cls.ask(path, body), body.get("prompt")
         several = type(prompt) is list and prompt and type(prompt[0]) is not int
