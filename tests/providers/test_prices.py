@@ -10,7 +10,7 @@ from luma_runtime._providers.prices import catalogue_rates
 from luma_runtime._values.money import to_decimal
 from luma_runtime._values.usage import counts
 from tests.support import replies as r
-from tests.support.replay import replay
+from tests.support.replay import SSE, replay
 
 CHAT, ASK = "http://localhost/chat/completions", {"model": "m"}
 CLAUDE = {
@@ -110,3 +110,22 @@ def test_our_arithmetic_agrees_with_the_catalogues(prompt):
                 assert abs(ours - theirs) <= Decimal("2e-12"), listed.id
                 checked += 1
     assert checked > 500
+
+
+@pytest.mark.parametrize(("begun", "tokens", "cost"), [(0, 15, 15), (3, 28, 41)])
+def test_a_fallback_costs_the_rates_of_each_model_that_answered(begun, tokens, cost):
+    steps = [
+        {"type": "message", "model": "dear", "input_tokens": 10, "output_tokens": begun},
+        {"type": "fallback_message", "model": "cheap", "input_tokens": 10, "output_tokens": 5},
+    ]
+    start, *rest = r.message_stream(iterations=steps)
+    block = {"type": "fallback", "to": {"model": "cheap"}}
+    chunks = [
+        start,
+        *rest[1:2] * 5,
+        *r.sse({"type": "content_block_start", "content_block": block}),
+    ]
+    prices = {"cheap": 10**6, "dear": 2 * 10**6}
+    with luma.Runtime(prices={m: {"input": p, "output": p} for m, p in prices.items()}) as runtime:
+        replay("http://localhost/v1/messages", {"model": "dear"}, chunks + rest, content_type=SSE)
+    assert (runtime.metrics.total_tokens, runtime.metrics.estimated_cost) == (tokens, cost)

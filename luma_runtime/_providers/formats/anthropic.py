@@ -15,7 +15,7 @@ from luma_runtime._values.usage import Counts, count, counts
 
 class AnthropicMessages(WireFormat):
     family = "anthropic"
-    markers = (b'"usage"', b"tool_use", b"error", b"message_stop")
+    markers = (b'"usage"', b"tool_use", b'"fallback"', b"error", b"message_stop")
     _reported: JSON | None = None
 
     @classmethod
@@ -45,12 +45,13 @@ class AnthropicMessages(WireFormat):
         for block in (*items(message.get("content")), part(item.get("content_block"))):
             if block.get("type") == "tool_use":
                 self.tool_call(block.get("id"))
+            elif block.get("type") == "fallback":  # another model takes over from here
+                self.name(part(block.get("to")).get("model"))
 
     def _count(self, usage: JSON) -> None:
         if not has_count(usage, "input_tokens", "output_tokens"):
             return
-        # Compaction and advisor steps are billed, but left out of the top-level counts.
-        steps = [usage, *(s for s in items(usage.get("iterations")) if s.get("type") in _BESIDE)]
+        steps = [usage, *_billed_beside(items(usage.get("iterations")))]
         shares = [_counts(step) for step in steps]
         self.usage = {key: sum(share[key] for share in shares) for key in shares[0]}
         self.long_cache_writes = sum(
@@ -64,7 +65,19 @@ class AnthropicMessages(WireFormat):
         )
 
 
-_BESIDE = ("compaction", "advisor_message")
+def _billed_beside(steps: list[JSON]) -> list[JSON]:
+    """The steps that are billed, but left out of the top-level counts."""
+    beside = [step for step in steps if step.get("type") in ("compaction", "advisor_message")]
+    if served := [step.get("model") for step in steps if step.get("type") == "fallback_message"]:
+        # A model that declined is billed only if it had begun to answer.
+        beside += [
+            step
+            for step in steps
+            if step.get("type") == "message"
+            and step.get("model") not in (None, *served)
+            and count(step.get("output_tokens"))
+        ]
+    return beside
 
 
 def _counts(usage: JSON) -> Counts:
