@@ -129,3 +129,16 @@ def test_a_fallback_costs_the_rates_of_each_model_that_answered(begun, tokens, c
     with luma.Runtime(prices={m: {"input": p, "output": p} for m, p in prices.items()}) as runtime:
         replay("http://localhost/v1/messages", {"model": "dear"}, chunks + rest, content_type=SSE)
     assert (runtime.metrics.total_tokens, runtime.metrics.estimated_cost) == (tokens, cost)
+
+
+@pytest.mark.parametrize(
+    ("path", "reply"),
+    [
+        ("/v1/messages", r.message(cost=0.25)),
+        ("/chat/completions", r.chat(cost={"request_cost": 0.2, "total_cost": 0.25})),
+        ("/chat/completions", r.chat(cost_in_usd_ticks=25 * 10**8)),
+    ],
+)
+def test_each_form_of_a_reported_cost(luma_trace, path, reply):
+    replay(f"http://localhost{path}", ASK, reply)
+    assert luma_trace.metrics.estimated_cost == Decimal("0.25")

@@ -1,5 +1,6 @@
 """Anthropic's messages, also as Vertex and Bedrock serve them."""
 
+from luma_runtime._providers.formats.openai_chat import reported_cost
 from luma_runtime._providers.wire import (
     JSON,
     Ask,
@@ -51,6 +52,7 @@ class AnthropicMessages(WireFormat):
     def _count(self, usage: JSON) -> None:
         if not has_count(usage, "input_tokens", "output_tokens"):
             return
+        self.reported_cost = reported_cost(usage)
         steps = [usage, *_billed_beside(items(usage.get("iterations")))]
         shares = [_counts(step) for step in steps]
         self.usage = {key: sum(share[key] for share in shares) for key in shares[0]}

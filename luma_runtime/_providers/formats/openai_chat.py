@@ -83,10 +83,10 @@ def read_usage(usage: JSON) -> Counts | None:
 
 
 def reported_cost(usage: JSON) -> int | None:
-    """What OpenRouter or xAI says that the call cost."""
+    """What OpenRouter, Perplexity or xAI says that the call cost."""
     if type(usage.get("cost_in_usd_ticks")) is int:
         return count(usage["cost_in_usd_ticks"]) * 100  # a tick is 10^-10 USD
-    amounts = [usage.get("cost")]
+    amounts = [part(usage.get("cost")).get("total_cost", usage.get("cost"))]
     if usage.get("is_byok"):  # `cost` is then only OpenRouter's fee
         amounts.append(part(usage.get("cost_details")).get("upstream_inference_cost"))
     known = [a for a in amounts if isinstance(a, int | float) and 0 <= a < 1e9 and a is not True]
