@@ -52,8 +52,8 @@ class ModelExchange(ModelCall):
         self._unconcluded = [True]  # whoever pops it finishes the call
         self._reply, self._ask, self._request_body = recognised
         self._seller = hosts.provider_at(request.url.host, request.url.port)
-        if self._seller is None and self._reply.family == "ollama":
-            self._seller = "ollama"
+        if self._seller is None and self._reply.family in ("ollama", "aws"):
+            self._seller = self._reply.family  # their formats name the seller, on any host
         self._provider = self._seller or self._reply.family
         self._block = block = enclosing_block(parent)
         self._model = self._ask.model or (block._model if block else "unknown")

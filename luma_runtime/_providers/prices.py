@@ -1,6 +1,7 @@
 """The price of a call: from the host's own rates, or from the genai-prices catalogue."""
 
 import functools
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -15,6 +16,7 @@ Prices = Mapping[str, Mapping[str, Amount]]
 _MILLION = 1_000_000
 _PERIOD = 900  # seconds for which a catalogue price is reused; prices change on such boundaries
 _HOST_KEYS = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
+_TAGGED = re.compile(r":(free|latest|[\d.x]+b)\b")  # as in `deepseek-r1:8b`
 
 
 class Rates(NamedTuple):
@@ -133,16 +135,20 @@ def _rate(listed: Any, above: int) -> int:
 def _find(provider: str | None, model: str) -> Any:
     if provider == "ollama" or len(model) > 256:  # run by the host, at a cost that only it knows
         return None
-    catalogue = load_catalogue()
+    catalogue, model = load_catalogue(), model.lower().removeprefix("models/")
     if provider is not None:
         try:
             seller = catalogue.find_provider(None, provider, None)
         except LookupError:
             pass
         else:
-            return seller.find_model(model.lower(), all_providers=catalogue.providers)
+            if provider == "google":  # Vertex's compatible route names a model with its maker
+                model = model.removeprefix("google/")
+            return seller.find_model(model, all_providers=catalogue.providers)
+    if _TAGGED.search(model):  # a free or self-run copy, which its maker's prices don't cover
+        return None
     # Behind a gateway, go by the model's name, or by the `maker/model` that gateways use.
-    maker, _, rest = model.lower().rpartition("/")
+    maker, _, rest = model.rpartition("/")
     try:
         seller = catalogue.find_provider(rest, maker or None, None)
     except LookupError:

@@ -142,3 +142,31 @@ def test_a_fallback_costs_the_rates_of_each_model_that_answered(begun, tokens, c
 def test_each_form_of_a_reported_cost(luma_trace, path, reply):
     replay(f"http://localhost{path}", ASK, reply)
     assert luma_trace.metrics.estimated_cost == Decimal("0.25")
+
+
+@pytest.mark.parametrize(
+    ("seller", "model"),
+    [
+        ("google", "google/gemini-2.5-flash"),
+        ("google", "models/gemini-2.5-flash"),
+        (None, "models/gemini-2.5-flash"),
+    ],
+)
+def test_googles_longer_names_have_the_same_price(seller, model):
+    assert catalogue_rates(seller, model, 1, 0) == catalogue_rates(
+        "google", "gemini-2.5-flash", 1, 0
+    )
+
+
+@pytest.mark.parametrize("model", ["deepseek-r1:8b", "deepseek/deepseek-r1:free"])
+def test_a_free_or_self_run_copy_does_not_cost_its_makers_price(model):
+    assert catalogue_rates(None, model, 1, 0) is None
+
+
+def test_bedrock_behind_a_gateway_has_bedrocks_prices(luma_trace):
+    model = "us.amazon.nova-micro-v1:0"
+    replay(f"http://localhost/model/{model}/converse", {}, {"usage": {"inputTokens": 1000}})
+    listed = genai_prices.calc_price(
+        genai_prices.Usage(input_tokens=1000), model, provider_id="aws"
+    )
+    assert luma_trace.metrics.estimated_cost == listed.total_price
