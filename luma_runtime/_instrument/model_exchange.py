@@ -76,7 +76,7 @@ class ModelExchange(ModelCall):
     def _ask_for_usage(self, wanted: bool | None) -> None:
         request, body = self.request, self._request_body
         if wanted is None:  # Azure refuses the option beside `data_sources`
-            known = hosts.takes_usage_option(self._seller, request.url.query)
+            known = hosts.takes_usage_option(self._seller, self._model, request.url.query)
             wanted = known and "data_sources" not in body
         if not wanted:
             self._unmetered_hint = "instrument(client, stream_usage=True) asks for a stream's usage"

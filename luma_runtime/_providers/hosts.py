@@ -50,8 +50,10 @@ def provider_at(host: str, port: int | None) -> str | None:
     return "ollama" if port == _OLLAMA_PORT else None
 
 
-def takes_usage_option(provider: str | None, query: bytes) -> bool:
+def takes_usage_option(provider: str | None, model: str, query: bytes) -> bool:
     """Whether a provider accepts `stream_options.include_usage`, and reports nothing without."""
+    if "stral" in model.lower():  # Mistral's servers refuse it on Azure and Vertex, and need none
+        return False
     if provider == "azure":
         version = re.search(rb"api-version=(\d{4}-\d\d)", query)
         return version is None or version[1] >= b"2024-09"

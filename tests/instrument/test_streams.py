@@ -21,6 +21,7 @@ from tests.support.server import Answer
 ASK = {"model": "m", "messages": r.HELLO, "stream": True}
 OPENAI = "https://api.openai.com/v1/chat/completions"
 AZURE = "https://x.openai.azure.com/openai/deployments/d/chat/completions?api-version="
+VERTEX = "https://aiplatform.googleapis.com/v1/projects/p/locations/l/publishers/"
 GATEWAY = "http://localhost/v1/chat/completions"
 
 
@@ -72,6 +73,8 @@ def test_each_chunk_arrives_before_the_next_is_sent_and_the_stream_is_the_sdks_o
         (OPENAI, {"stream_usage": False}, {}, False),
         (AZURE + "2024-10-21", {}, {}, True),
         (AZURE + "2024-02-01", {}, {}, False),
+        (AZURE + "2024-10-21", {}, {"model": "Mistral-Large"}, False),
+        (VERTEX + "mistralai/models/codestral:streamRawPredict", {}, {"model": "codestral"}, False),
         (GATEWAY, {}, {}, False),
         (GATEWAY, {"stream_usage": True}, {}, True),
     ],
