@@ -1,5 +1,6 @@
 """What is watched of one HTTP request and its response. No I/O happens here."""
 
+import re
 import time
 from typing import Any, Protocol
 from urllib.parse import quote
@@ -12,6 +13,9 @@ from luma_runtime._values.failures import without_urls
 from luma_runtime._values.ids import new_id
 
 _HOLD_URLS = ("host", "origin", "referer", "x-forwarded-host")
+_RUN, _ATTEMPT, _REQUEST = b"x-luma-run-id", b"x-luma-attempt-id", b"x-luma-request-id"
+_ID_HEADERS = frozenset({_RUN, _ATTEMPT, _REQUEST})
+_PLAIN = re.compile(r"[\w:.-]*", re.ASCII).fullmatch
 
 
 class Exchange(Protocol):
@@ -36,12 +40,16 @@ class Exchange(Protocol):
 
 
 def correlate(request: Any, attempt: AttemptState | None, request_id: str) -> None:
-    headers = request.headers
+    """Writes the list behind the headers, which setting each one would search again."""
+    headers = request.headers._list
+    replaced = (_REQUEST,) if attempt is None else _ID_HEADERS  # a redirected request has them
+    headers[:] = [header for header in headers if header[1] not in replaced]
     if attempt is not None:
-        headers["x-luma-run-id"] = attempt.ids["logical_run_id"]
         # A model's name may hold anything, and a header may not.
-        headers["x-luma-attempt-id"] = quote(attempt.id, safe=":/@+", errors="replace")
-    headers["x-luma-request-id"] = request_id
+        safe = attempt.id if _PLAIN(attempt.id) else quote(attempt.id, ":/@+", errors="replace")
+        headers.append((_RUN, _RUN, attempt.ids["logical_run_id"].encode()))
+        headers.append((_ATTEMPT, _ATTEMPT, safe.encode()))
+    headers.append((_REQUEST, _REQUEST, request_id.encode()))
 
 
 class HTTPExchange(Span):

@@ -96,8 +96,8 @@ class TracingTransport:
 
 
 def _learn_keys(request: Any) -> None:
-    for name, value in request.headers.raw:
-        if name.lower() in KEY_HEADERS:
+    for _, name, value in request.headers._list:  # whose second item is the name in lower case
+        if name in KEY_HEADERS:
             learn_key(value.decode("latin-1").rpartition(" ")[2])
     if b"key=" in request.url.query:
         for name in ("key", "api_key", "api-key"):

@@ -118,3 +118,5 @@ def test_a_redirected_call_is_counted(luma_trace, server, sdk):
     ask(client, False, False)
     asyncio.run(close(client))
     assert (luma_trace.metrics.total_tokens, luma_trace.events[-1].ok) == (15, True)
+    sent = server.received[-1].headers.get_all("x-luma-request-id")
+    assert sent == [luma_trace.events[-1].local_request_id]

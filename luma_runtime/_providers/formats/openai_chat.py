@@ -29,9 +29,10 @@ class OpenAIChat(WireFormat):
 
     @staticmethod
     def ask(path: str, body: JSON) -> Ask:
-        deployment = path.partition("/deployments/")[2].partition("/")[0]
         limit = body.get("max_completion_tokens") or body.get("max_tokens")
-        model = text(body.get("model")) or text(deployment)
+        model = text(body.get("model")) or text(
+            path.partition("/deployments/")[2].partition("/")[0]
+        )
         return Ask(model, maximum(limit, body.get("n")), body.get("stream") is True)
 
     def read(self, item: JSON) -> None:
@@ -86,7 +87,9 @@ def reported_cost(usage: JSON) -> int | None:
     """What OpenRouter, Perplexity or xAI says that the call cost."""
     if type(usage.get("cost_in_usd_ticks")) is int:
         return count(usage["cost_in_usd_ticks"]) * 100  # a tick is 10^-10 USD
-    amounts = [part(usage.get("cost")).get("total_cost", usage.get("cost"))]
+    if (cost := usage.get("cost")) is None:
+        return None
+    amounts = [part(cost).get("total_cost", cost)]
     if usage.get("is_byok"):  # `cost` is then only OpenRouter's fee
         amounts.append(part(usage.get("cost_details")).get("upstream_inference_cost"))
     known = [a for a in amounts if isinstance(a, int | float) and 0 <= a < 1e9 and a is not True]
