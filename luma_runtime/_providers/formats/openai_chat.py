@@ -74,12 +74,14 @@ def read_usage(usage: JSON) -> Counts | None:
     return counts(
         prompt,
         completion + hidden,
-        count(reasoning) or count(usage.get("reasoning_tokens")) or hidden,
-        count(details.get("cached_tokens"))
-        or count(usage.get("prompt_cache_hit_tokens"))
-        or count(usage.get("num_cached_tokens"))
-        or count(usage.get("cached_tokens")),
-        count(details.get("cache_write_tokens")) or count(usage.get("cache_creation_input_tokens")),
+        count(reasoning or usage.get("reasoning_tokens")) or hidden,
+        count(
+            details.get("cached_tokens")
+            or usage.get("prompt_cache_hit_tokens")
+            or usage.get("num_cached_tokens")
+            or usage.get("cached_tokens")
+        ),
+        count(details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")),
     )
 
 
