@@ -3,13 +3,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= events sdk_call
+BENCHMARKS ?= events sdk_call ledgers
 
 # Servers and peers pin their own dependencies, so each has an environment of its own.
 PACKAGES_model := torch==2.13.0 'transformers[serving]' requests
 PACKAGES_logfire := logfire structlog orjson openai
 PACKAGES_langfuse := langfuse orjson
-PACKAGES_openinference := openinference-instrumentation-openai opentelemetry-sdk openai
+PACKAGES_openinference := openinference-instrumentation-openai opentelemetry-sdk openai 'setuptools<81'
 
 .PHONY: demo test lint format interop bench clean
 

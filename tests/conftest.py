@@ -5,6 +5,8 @@ import pytest
 
 from luma_runtime import _faults
 from luma_runtime._recording import current
+from tests.support.helpers import program
+from tests.support.redis_server import RedisServer
 from tests.support.server import Server
 
 hypothesis.settings.register_profile(
@@ -41,3 +43,34 @@ def _isolated(monkeypatch, tmp_path_factory):
 def server():
     with Server() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def _redis(tmp_path_factory):
+    executable = program("redis-server", "valkey-server")
+    with RedisServer(executable, tmp_path_factory.mktemp("redis")) as running:
+        yield running
+
+
+@pytest.fixture
+def new_ledger(request, tmp_path_factory):
+    """Gives the location of an empty ledger in the named store."""
+
+    def make(store):
+        if store == "redis":
+            running = request.getfixturevalue("_redis")
+            running.command("FLUSHALL")
+            return running.url
+        return ":memory:" if store == "memory" else str(tmp_path_factory.mktemp("db") / "spend.db")
+
+    return make
+
+
+@pytest.fixture(params=["memory", "sqlite", "redis"])
+def ledger(request, new_ledger):
+    return new_ledger(request.param)
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def shared_ledger(request, new_ledger):
+    return new_ledger(request.param)

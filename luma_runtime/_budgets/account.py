@@ -140,17 +140,20 @@ class Account:
             return work(*arguments)
         # Not the loop's own pool, whose threads may all be waiting for this very work.
         self._pool = self._pool or ThreadPoolExecutor(8, "luma-ledger")
-        outcome = await asyncio.shield(
+        result, error = await asyncio.shield(
             asyncio.wrap_future(self._pool.submit(_caught, work, arguments))
         )
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+        if error is not None:
+            raise error
+        return result  # type: ignore[no-any-return]
 
     @property
     def known_down(self) -> bool:
         """Whether a host that chose `fail_open` should go on without trying the ledger."""
         return self.fail_open and self._failure is not None and self._tending.locked()
+
+    def go_unchecked(self, error: LedgerError) -> None:
+        self.faults.warn_once("open", f"{error}; calls go on unchecked (fail_open)")
 
     def standings(self, snapshot: Snapshot) -> list[Standing]:
         """Call inside `use`."""
@@ -217,6 +220,15 @@ class Account:
     @property
     def owes(self) -> bool:
         return bool(self._owed)
+
+    def flush(self, timeout: float) -> bool:
+        """Wait for the background thread to write what is owed."""
+        deadline = time.monotonic() + timeout
+        if self._owed:
+            self.pay(wait=False)
+        while self._owed and time.monotonic() < deadline:
+            time.sleep(0.002)
+        return not self._owed
 
     def _write_owed(self) -> None:
         ledger: Any = self.ledger
@@ -307,12 +319,12 @@ class Account:
                     warn(f"{error}; never written: {tally.describe(lost)}")
 
 
-def _caught(work: Callable[..., _T], arguments: tuple[Any, ...]) -> _T | Exception:
+def _caught(work: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, Exception | None]:
     """An error that nobody awaits any more must not be logged by asyncio as never retrieved."""
     try:
-        return work(*arguments)
+        return work(*arguments), None
     except Exception as error:
-        return error
+        return None, error
 
 
 def running_task() -> object:

@@ -124,9 +124,10 @@ class Admission:
             except LedgerError as error:
                 if not account.fail_open:
                     raise
-                account.faults.warn_once("open", f"{error}; calls go on unchecked (fail_open)")
+                account.go_unchecked(error)
         for account, snapshot, standing, needed in found:
-            held = standing.scope.held
+            if not (held := standing.scope.held):
+                continue
             if self._payer.run is not None:
                 held = tally.since(held, read_settings(snapshot.scopes[-1].settings).covered)
             own = self._own_holds(account, standing.scope.key)

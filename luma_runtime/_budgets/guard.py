@@ -13,9 +13,9 @@ from luma_runtime._budgets.ledger import Payer
 from luma_runtime._budgets.rules import BudgetAlert
 from luma_runtime._budgets.settings import EVERY_TASK, budget_entry, check_name, scope_key
 from luma_runtime._budgets.standing import BudgetStatus, tightest_first
-from luma_runtime._budgets.stores import open_ledger
+from luma_runtime._budgets.stores import MEMORY, file_of, open_ledger, shared_location
 from luma_runtime._budgets.windows import check_window
-from luma_runtime._values.errors import SettingError
+from luma_runtime._values.errors import LedgerError, SettingError
 from luma_runtime._values.money import Amount, parse_currency, parse_number
 
 _Callback = TypeVar("_Callback", bound=Callable[[BudgetAlert], object])
@@ -51,12 +51,36 @@ class BudgetGuard:
         if not lease:
             raise SettingError("lease_seconds must be above 0")
         if ledger is None:
-            ledger = os.environ.get("LUMA_LEDGER") or None
+            ledger = os.environ.get("LUMA_LEDGER") or MEMORY
         self._account = Account(
             open_ledger(ledger, clock),
             fail_open=fail_open,
             wait_seconds=float(parse_number(wait_seconds, "wait_seconds")),
             lease_seconds=lease,
+        )
+        # A wrong file is a wrong setting. A server, though, may well start after its clients.
+        if file_of(os.fspath(ledger)):
+            try:
+                self._account.use(self._account.ledger.total_before, EVERY_TASK, 0)
+            except LedgerError as error:
+                if not fail_open:
+                    raise
+                self._account.go_unchecked(error)
+
+    @classmethod
+    def shared(
+        cls,
+        *,
+        fail_open: bool = False,
+        wait_seconds: float = WAIT_SECONDS,
+        lease_seconds: float = LEASE_SECONDS,
+    ) -> BudgetGuard:
+        """A guard on the command line's ledger: `LUMA_LEDGER`, else one in your data folder."""
+        return cls(
+            shared_location(),
+            fail_open=fail_open,
+            wait_seconds=wait_seconds,
+            lease_seconds=lease_seconds,
         )
 
     def __repr__(self) -> str:

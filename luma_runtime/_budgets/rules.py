@@ -13,7 +13,7 @@ from luma_runtime._values.errors import BudgetBusy, BudgetExceeded
 from luma_runtime._values.money import format_money
 
 ALERT_PERCENTS = (80, 100)
-_PERIODS = {"total": "total", "24h": "24-hour", "day": "daily", "month": "monthly"}
+PERIODS = {"total": "total", "24h": "24-hour", "day": "daily", "month": "monthly"}
 
 
 class Estimate(NamedTuple):
@@ -101,7 +101,7 @@ def title(standing: Standing) -> str:
     scope, name = standing.names
     cap = standing.cap
     owner = scope if name is None else f'{scope} "{name}"'
-    kind = f"{'hard ' * cap.hard}{_PERIODS[cap.window]} {'cost' if cap.currency else 'token'}"
+    kind = f"{'hard ' * cap.hard}{PERIODS[cap.window]} {'cost' if cap.currency else 'token'}"
     return f"The {kind} budget of {owner}"
 
 

@@ -17,6 +17,10 @@ from luma_runtime._values.money import to_decimal
 Rates = dict[str, Fraction]
 TotalBefore = Callable[[str, int], Tally | None]
 
+_USUAL = frozenset(
+    ["USD", tally.TOKENS, tally.HOLDS, tally.UNMETERED, tally.UNPRICED, tally.RUN_MS]
+)
+
 
 @attrs.frozen(kw_only=True)
 class BudgetStatus:
@@ -92,7 +96,7 @@ class Standing:
         """`amounts` in this cap's terms. When `strict`, note a rate that was needed and absent."""
         currency = self.cap.currency
         total = amounts.get(prefix + (currency or tally.TOKENS), 0)
-        if currency is None:
+        if currency is None or (currency == "USD" and _USUAL.issuperset(amounts)):
             return total
         for key, amount in amounts.items():
             if key.isupper() and len(key) == len(prefix) + 3 and (code := key[-3:]) != currency:

@@ -20,10 +20,12 @@ UNCONFIRMED = "~"  # before a counter's name: the amount of holds whose holder d
 def add(tally: Tally, other: Tally, sign: int = 1, prefix: str = "") -> Tally:
     """Change `tally` in place, and return it."""
     for key, amount in other.items():
-        if total := tally.get(prefix + key, 0) + sign * amount:
-            tally[prefix + key] = total
+        if prefix:
+            key = prefix + key
+        if total := tally.get(key, 0) + sign * amount:
+            tally[key] = total
         else:
-            tally.pop(prefix + key, None)
+            tally.pop(key, None)
     return tally
 
 

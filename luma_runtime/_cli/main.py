@@ -14,6 +14,11 @@ from luma_runtime._values.terminal import printable
 # Each command's module, which is loaded only when the command is used.
 _COMMANDS = {
     "trace": "trace",
+    "budget": "budgets",
+    "group": "budgets",
+    "daily-budget": "budgets",
+    "rate": "budgets",
+    "status": "status",
 }
 
 
@@ -41,6 +46,9 @@ def main() -> NoReturn:
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message(), err=True)
         outcome = 2
+    except click.NoSuchOption as error:
+        negative = error.option_name[1:2] in tuple("0123456789.$")
+        outcome = _mistake("an amount can't be negative" if negative else error.format_message())
     except click.ClickException as error:
         outcome = _mistake(error.format_message())
     except LumaError as error:

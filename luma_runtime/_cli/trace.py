@@ -13,7 +13,9 @@ from collections.abc import Callable
 import click
 
 from luma_runtime._budgets.account import Account
-from luma_runtime._budgets.settings import budget_entry
+from luma_runtime._budgets.settings import budget_entry, check_name
+from luma_runtime._budgets.stores import file_of, shared_location
+from luma_runtime._cli.options import ledger_option
 from luma_runtime._context import ROOT
 from luma_runtime._instrument.everywhere import instrument_all
 from luma_runtime._recording import current
@@ -30,6 +32,8 @@ from luma_runtime._values.events import Event
 @click.option("--otel-file", metavar="F", help="Write OTLP/JSON at the end.")
 @click.option("--token-budget", metavar="N", help="Refuse calls once this many tokens are spent.")
 @click.option("--cost-budget", metavar="X", help="Refuse calls once this much is spent.")
+@click.option("--task", metavar="NAME", help="Charge the calls to this task in the ledger.")
+@ledger_option
 @click.option("--stream-usage", is_flag=True, help="Ask any host for the usage of chat streams.")
 @click.option("-m", "is_module", is_flag=True, help="Run SCRIPT as a module, like python -m.")
 @click.argument("script")
@@ -42,6 +46,8 @@ def trace(
     otel_file: str | None,
     token_budget: str | None,
     cost_budget: str | None,
+    task: str | None,
+    ledger: str | None,
     stream_usage: bool,
     is_module: bool,
     script: str,
@@ -53,6 +59,7 @@ def trace(
         # On the root frame, so that it holds in every thread and under any runtime.
         cap = Account.private(("this program", None), budget_entry(cost_budget, token_budget))
         ROOT.scope = ROOT.scope._replace(accounts=(cap,))
+    _join_ledger(task, ledger)
     files = {"file": trace_file, "jsonl": trace_jsonl, "otel-file": otel_file}
     exporters = [f"{name}:{path}" for name, path in files.items() if path is not None]
     runtime = Runtime(exporters=exporters + ["console"] * (console or not exporters)).start()
@@ -60,6 +67,18 @@ def trace(
     instrument_all(stream_usage=stream_usage or None)
     sys.argv = [script, *args]
     return functools.partial(_run, program, runtime)
+
+
+def _join_ledger(task: str | None, ledger: str | None) -> None:
+    """Through the environment, so that the program's own runtimes and children join it too."""
+    location = shared_location() if ledger is None else ledger
+    path = file_of(location)
+    if task is not None:
+        ROOT.scope = ROOT.scope.in_task(check_name(task, "task"))
+        os.environ["LUMA_TASK"] = check_name(task, "task")
+    # Someone who never set a budget needs no ledger, nor a home folder that can be written.
+    if ROOT.scope.task or ledger or os.environ.get("LUMA_LEDGER") or os.path.exists(path or ""):
+        os.environ["LUMA_LEDGER"] = path or location
 
 
 def _follow(ours: Runtime, theirs: Runtime) -> None:

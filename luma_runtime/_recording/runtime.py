@@ -98,7 +98,9 @@ class Runtime:
 
     def flush(self, timeout: float = CLOSE_SECONDS) -> bool:
         """Deliver what was recorded. Returns whether all of it was, within `timeout` seconds."""
-        return self._exporters.flush(timeout) if self._unclosed else True
+        deadline = time.monotonic() + timeout
+        delivered = self._exporters.flush(timeout) if self._unclosed else True
+        return self._guard._account.flush(deadline - time.monotonic()) and delivered
 
     def close(self, timeout: float = CLOSE_SECONDS) -> None:
         """End what is still open as failed, and close the exporters. Later calls do nothing.
@@ -136,6 +138,7 @@ class Runtime:
             last_word.emit(self._error_event(error))
         remaining = max(0.0, deadline - time.monotonic())
         self._exporters.close(self._metrics.totals, error is None, remaining)
+        self._guard._account.flush(deadline - time.monotonic())
 
     def _error_event(self, error: BaseException) -> ErrorEvent:
         self._bus._redactor._read_environment()

@@ -24,6 +24,7 @@ XCD XCG XDR XOF XPF YER ZAR ZMW ZWG
 _SYMBOLS = {"$": "USD", "US$": "USD", "€": "EUR", "£": "GBP", "₺": "TRY", "₹": "INR"}
 
 _TYPED = r"([^\d\s.,+-]*)\s*([-+]?[\d.,][\d.,_'\s]*(?:[eE][-+]?\d{1,2})?)\s*([^\d\s.,]*)"
+_PLAIN = re.compile(r"([0-9]{1,15})(?:\.([0-9]{1,12}))?").fullmatch
 # Each way to write a number, with its grouping marks and its decimal mark.
 _NUMBER_FORMS = (
     (r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", "", "."),
@@ -62,6 +63,8 @@ def _read(typed: str, what: str) -> Decimal:
 
 def parse_count(value: int | str, what: str) -> int:
     """Read a whole number of zero or more. In a count, `20,000` has only one meaning."""
+    if type(value) is int and 0 <= value < _LARGEST:
+        return value
     if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", value.strip()):
         value = re.sub(r"[.,]", "", value)
     number = parse_number(value, what)
@@ -79,6 +82,8 @@ def parse_currency(typed: str) -> str:
 
 def parse_money(value: Amount, what: str) -> tuple[int, str]:
     """Read `5`, `4.50 EUR`, `4,50 eur` or `$5` as units and a currency."""
+    if type(value) is str and (plain := _PLAIN(value)):  # a tenth of the cost of what follows
+        return int(plain[1] + (plain[2] or "").ljust(12, "0")), "USD"
     found = re.fullmatch(_TYPED, value.strip()[:100]) if isinstance(value, str) else None
     if found is None:
         return to_units(parse_number(value, what)), "USD"

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import shutil
@@ -103,3 +104,37 @@ def mistake(*arguments, **options):
     [line] = done.stderr.splitlines()
     assert done.stdout == ""
     return line
+
+
+class Clock:
+    def __init__(self, now=1_800_000_000):
+        self.now = now
+
+    def __call__(self):
+        return self.now
+
+
+def pay(guard, cost=None, tokens=None, task=None):
+    with guard.reserve(task=task, cost=cost, tokens=tokens) as hold:
+        hold.settle(cost=cost, tokens=tokens)
+
+
+@contextlib.contextmanager
+def started(command, **options):
+    """A process with text pipes, killed when the block ends."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(list(map(str, command)), **{**pipes, **options}) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def together(stack, commands):
+    """Start processes that each print a line when ready, and then read one before they go on."""
+    processes = [stack.enter_context(started(command)) for command in commands]
+    for process in processes:
+        assert process.stdout.readline()
+    for process in processes:
+        print(file=process.stdin, flush=True)
+    return processes

@@ -1,0 +1,200 @@
+"""`luma-runtime budget`, `group`, `daily-budget` and `rate`: changing a ledger's settings."""
+
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import attrs
+import click
+
+from luma_runtime._budgets.guard import BudgetGuard
+from luma_runtime._budgets.rules import PERIODS
+from luma_runtime._budgets.settings import (
+    EVERY_TASK,
+    Settings,
+    budget_entry,
+    check_name,
+    read_settings,
+    scope_key,
+)
+from luma_runtime._budgets.windows import WINDOWS
+from luma_runtime._cli.options import (
+    json_option,
+    ledger_option,
+    new_page,
+    open_guard,
+    print_json,
+    print_page,
+)
+from luma_runtime._report.spend import budget_table, scope_banner, show_amount
+from luma_runtime._values.errors import SettingError
+from luma_runtime._values.money import parse_currency, to_decimal
+
+
+def _budget_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        ledger_option,
+        json_option,
+        click.option("--hard", is_flag=True, help="Admit a call only when its worst case fits."),
+        click.option("--timezone", metavar="NAME", help="Of a day or month. Default: UTC."),
+        click.option("--window", type=click.Choice(WINDOWS), help="The time that it covers."),
+        click.option("--tokens", metavar="N", help="Cap tokens, with or without an AMOUNT."),
+        click.argument("amount", nargs=-1, metavar="[AMOUNT [CURRENCY] | off]"),
+    ):
+        command = option(command)
+    return command
+
+
+_daily_option = click.option("--daily", is_flag=True, help="Any 24 hours: --window 24h.")
+
+
+@click.command()
+@click.argument("task", required=False, metavar="TASK")
+@click.option("--each-task", is_flag=True, help="In place of TASK: each with no budget of its own.")
+@_daily_option
+@_budget_options
+def budget(task: str | None, each_task: bool, amount: tuple[str, ...], **options: Any) -> None:
+    """Set a task's budget, or list every budget above its next run."""
+    if each_task:
+        _budget({"each_task": True}, amount if task is None else (task, *amount), **options)
+    elif task is None:
+        raise SettingError("name a TASK, or give --each-task")
+    else:
+        _budget({"task": check_name(task, "task")}, amount, **options)
+
+
+@click.command("daily-budget")
+@_budget_options
+def daily_budget(amount: tuple[str, ...], **options: Any) -> None:
+    """Cap what every task together, and work outside any, spends in any 24 hours."""
+    _budget({}, amount, default_window="24h", **options)
+
+
+@click.group()
+def group() -> None:
+    """Give tasks a budget that they share."""
+
+
+@group.command("budget")
+@click.argument("name", metavar="ID")
+@_daily_option
+@_budget_options
+def _group_budget(name: str, amount: tuple[str, ...], **options: Any) -> None:
+    """Set a group's budget, or list those above it."""
+    _budget({"group": check_name(name, "group")}, amount, **options)
+
+
+@group.command("add")
+@click.argument("name", metavar="ID")
+@click.argument("task")
+@ledger_option
+def _add(name: str, task: str, ledger: str | None) -> None:
+    """Put a task in a group. Its past spend stays where it was."""
+    guard = open_guard(ledger, to_change=True)
+    before = _settings(guard, scope_key("task", task)).group
+    guard.assign(task, group=name)
+    moved = f', in place of "{before}"' if before not in (None, check_name(name, "group")) else ""
+    _announce(scope_banner("group", name), f'task "{task}" now spends from it{moved}')
+
+
+@group.command("remove")
+@click.argument("name", metavar="ID")
+@click.argument("task")
+@ledger_option
+def _remove(name: str, task: str, ledger: str | None) -> None:
+    """Take a task out of a group, which keeps its past spend."""
+    guard = open_guard(ledger, to_change=False)
+    present = _settings(guard, scope_key("task", task)).group
+    if present != check_name(name, "group"):
+        where = "no group" if present is None else f'group "{present}"'
+        raise SettingError(f'task "{task}" is in {where}, not in "{name}"')
+    guard.assign(task, group=None)
+    _announce(scope_banner("group", name), f'task "{task}" no longer spends from it')
+
+
+@click.command()
+@click.argument("currency", required=False)
+@click.argument("usd", required=False)
+@json_option
+@ledger_option
+def rate(currency: str | None, usd: str | None, as_json: bool, ledger: str | None) -> None:
+    """Say how many USD one unit of a currency is worth, or list the rates."""
+    code = None if currency is None else parse_currency(currency)
+    guard = open_guard(ledger, to_change=usd is not None)
+    if code is not None and usd is not None:
+        guard.set_rate(code, usd=usd)
+    stored = _settings(guard, EVERY_TASK).stored.get("rates", {})
+    rates = {name: Decimal(worth) for name, worth in stored.items() if code in (None, name)}
+    if as_json:
+        return print_json({"rates": rates})
+    listed = ", ".join(f"1 {name} = {worth:f} USD" for name, worth in rates.items())
+    _announce(scope_banner("every task", None), listed or f"no rate is set for {code or 'any'}")
+
+
+def _budget(
+    scope: dict[str, Any],
+    amount: Sequence[str],
+    *,
+    tokens: str | None,
+    window: str | None,
+    timezone: str | None,
+    hard: bool,
+    as_json: bool,
+    ledger: str | None,
+    daily: bool = False,
+    default_window: str = "total",
+) -> None:
+    if daily and window not in (None, "24h"):
+        raise SettingError(f"--daily means --window 24h, not {window}")
+    window = window or ("24h" if daily else default_window)
+    cost = " ".join(amount) if amount else None
+    off = cost is not None and cost.strip().lower() in ("off", "none")
+    if off and (tokens is not None or hard):
+        raise SettingError("off removes a budget, and takes no --tokens or --hard")
+    setting = not off and (cost is not None or tokens is not None or hard)
+    if setting:
+        budget_entry(cost, tokens, window, timezone)  # a mistake must leave no new ledger behind
+    guard = open_guard(ledger, to_change=setting)
+    before = _own_budget(guard, scope, window)
+    if off:
+        guard.clear(**scope, window=window)
+    elif setting:
+        guard.set(**scope, cost=cost, tokens=tokens, window=window, timezone=timezone, hard=hard)
+    above = guard.status(task=scope.get("task"), group=scope.get("group"))
+    kind = next(iter(scope), "every task")
+    banner = scope_banner(kind, scope.get("task") or scope.get("group"))
+    if as_json:
+        return print_json({"scope": banner, "budgets": [attrs.asdict(b) for b in above]})
+    page = new_page()
+    if off or setting or kind == "each_task":
+        after = _own_budget(guard, scope, window)
+        was = f" (was {before})" if before and before != after else ""
+        change = f"{PERIODS[window]} budget is {after or 'off'}{was}"
+        page.line((banner, "bold"), f": the {change}", indent=0)
+    if kind != "each_task":
+        page.heading("Budgets that apply", "tightest first" if above else "none")
+        budget_table(page, above)
+    print_page(page)
+
+
+def _own_budget(guard: BudgetGuard, scope: dict[str, Any], window: str) -> str:
+    named = [scope_key(kind, scope[kind]) for kind in ("task", "group") if kind in scope]
+    settings = _settings(guard, named[0] if named else EVERY_TASK)
+    caps = settings.task_defaults if "each_task" in scope else settings.caps
+    return " and ".join(
+        "a hard " * cap.hard
+        + show_amount(to_decimal(cap.limit) if cap.currency else cap.limit, cap.currency)
+        for cap in caps
+        if cap.window == window
+    )
+
+
+def _settings(guard: BudgetGuard, key: str) -> Settings:
+    account = guard._account
+    return read_settings(account.use(account.ledger.read, [key]).scopes[0].settings)
+
+
+def _announce(banner: str, change: str) -> None:
+    page = new_page()
+    page.line((banner, "bold"), f": {change}", indent=0)
+    print_page(page)

@@ -1,0 +1,111 @@
+"""Budgets and a ledger's spend, for a terminal or as JSON."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from luma_runtime._budgets import tally
+from luma_runtime._budgets.overview import ScopeOverview
+from luma_runtime._budgets.standing import BudgetStatus
+from luma_runtime._budgets.tally import Tally
+from luma_runtime._report.page import Page, Piece, bar, plural
+from luma_runtime._values.money import format_money, to_decimal
+
+_BANNERS = {
+    "every task": "EVERY TASK",
+    "each_task": "EVERY TASK with no budget of its own, each",
+    "group": 'GROUP "{}"',
+    "task": 'THIS TASK ONLY, "{}"',
+}
+
+
+def scope_banner(scope: str, name: str | None) -> str:
+    """In capitals, so that nobody changes the wrong scope unawares."""
+    return _BANNERS[scope].format(name)
+
+
+def show_amount(amount: Decimal | int, currency: str | None) -> str:
+    return format_money(Decimal(amount), currency) if currency else f"{amount:,} tokens"
+
+
+def budget_table(page: Page, budgets: Sequence[BudgetStatus]) -> None:
+    if not budgets:
+        return
+    rows: list[list[Piece]] = []
+    for budget in budgets:
+        share = float(budget.spent / budget.limit) if budget.limit else 1.0
+        style = "red" if share >= 1 else "yellow" if share >= 0.8 else "green"
+        window = " ".join(filter(None, [budget.window, budget.timezone, "hard" * budget.hard]))
+        amounts = (budget.spent, budget.limit, budget.held, budget.remaining)
+        rows.append(
+            [
+                _label(budget.scope, budget.name),
+                window,
+                (bar(share), style),
+                f"{int(share * 100)}%",
+                *[_brief(amount, budget.currency) for amount in amounts],
+            ]
+        )
+    page.table(["scope", "window", "", ">", ">spent", ">limit", ">held", ">left"], rows)
+    for code in dict.fromkeys(budget.missing_rate for budget in budgets if budget.missing_rate):
+        advice = f"luma-runtime rate {code} USD_FOR_ONE"
+        page.line((f"Calls are refused until {code} has a rate: {advice}", "red"))
+
+
+def spend_table(page: Page, scopes: Sequence[ScopeOverview]) -> None:
+    rows = [
+        [_label(s.scope, s.name), s.group or "", *_cells(s.total), *_cells(s.last_day)]
+        for s in scopes
+    ]
+    page.table(["scope", "group", ">cost", ">tokens", ">cost, 24h", ">tokens, 24h"], rows)
+    for scope in scopes:
+        total, notes = scope.total, []
+        if unmetered := total.get(tally.UNMETERED):
+            notes.append(f"{plural(unmetered, 'call')} reported no usage, which no budget can cap")
+        if unpriced := total.get(tally.UNPRICED):
+            notes.append(f"{plural(unpriced, 'call')} had no price, so the cost is a lower bound")
+        if holds := (lost := _unconfirmed(total)).get(tally.HOLDS):
+            notes.append(f"{plural(holds, 'unconfirmed hold')} of {tally.describe(lost)}")
+        for note in notes:
+            page.line((f"{_label(scope.scope, scope.name)}: {note}", "yellow"))
+
+
+def scope_to_dict(scope: ScopeOverview) -> dict[str, Any]:
+    lost = _unconfirmed(scope.total)
+    return {
+        "scope": scope.scope,
+        "name": scope.name,
+        "group": scope.group,
+        **_figures(scope.total),
+        "last_24h": _figures(scope.last_day),
+        "unmetered_calls": scope.total.get(tally.UNMETERED, 0),
+        "unpriced_calls": scope.total.get(tally.UNPRICED, 0),
+        "unconfirmed": {"holds": lost.get(tally.HOLDS, 0), **_figures(lost)},
+    }
+
+
+def _label(scope: str, name: str | None) -> str:
+    return scope if name is None else f'{scope} "{name}"'
+
+
+def _brief(amount: Decimal | int, currency: str | None) -> str:
+    """Six decimals at most: a conversion leaves twelve."""
+    return show_amount(round(Decimal(amount), 6) or amount if currency else amount, currency)
+
+
+def _unconfirmed(spent: Tally) -> Tally:
+    return {key[1:]: n for key, n in spent.items() if key.startswith(tally.UNCONFIRMED)}
+
+
+def _costs(spent: Tally) -> dict[str, Decimal]:
+    return {key: to_decimal(spent[key]) for key in sorted(spent) if tally.is_money(key)}
+
+
+def _figures(spent: Tally) -> dict[str, Any]:
+    return {"cost": _costs(spent), "tokens": spent.get(tally.TOKENS, 0)}
+
+
+def _cells(spent: Tally) -> tuple[str, str]:
+    costs = " + ".join(_brief(amount, code) for code, amount in _costs(spent).items())
+    unknown = tally.UNPRICED in spent or tally.UNMETERED in spent
+    return costs or ("unknown" if unknown else "$0.00"), f"{spent.get(tally.TOKENS, 0):,}"
