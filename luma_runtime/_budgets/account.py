@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import orjson
@@ -43,6 +43,7 @@ class _Inside(threading.local):
     """Whether this thread is inside a ledger, as a finaliser that interrupts it must know."""
 
     ledger = False
+    queued_at = 0.0  # in a pool's thread: when the present work was asked for
 
 
 _inside = _Inside()
@@ -98,7 +99,7 @@ class Account:
         self._owed: deque[_Charge] = deque()
         self._unbudgeted_charges: deque[tuple[int, Payer, Tally]] = deque()
         self._written = 0
-        self._alerts: deque[BudgetAlert] = deque()
+        self._alerts: list[BudgetAlert] = []
         self._hold_ids = map(f"{os.urandom(8).hex()}-{{}}".format, itertools.count())
         self._failure: tuple[float, str] | None = None
         self._marks: dict[tuple[str, int], Tally | None] = {}
@@ -111,7 +112,8 @@ class Account:
         """Call `work` with the ledger to itself, once all that is owed has been written."""
         if _inside.ledger:
             raise LedgerError("a ledger can't be used by code that interrupted its use")
-        began = time.monotonic()
+        began = _inside.queued_at or time.monotonic()
+        alerts: Sequence[BudgetAlert] = ()
         _inside.ledger = True
         try:
             with self._lock:
@@ -124,28 +126,38 @@ class Account:
                 except LedgerError as error:
                     self._failure = (time.monotonic(), str(error))
                     raise
+                finally:
+                    if self._alerts:  # taken whole, so that they are raised in order
+                        alerts, self._alerts = self._alerts, []
                 self._failure = None
                 return result
         finally:
             _inside.ledger = False
-            while self._alerts:
-                self._raise_alert()
+            for alert in alerts:
+                self._raise_alert(alert)
 
     async def off_loop(self, work: Callable[..., _T], *arguments: Any) -> _T:
         """Run `work` without blocking the event loop. It finishes even if this is cancelled."""
         import asyncio
-        from concurrent.futures import ThreadPoolExecutor
 
         if not self.shared or running_task() is None:
             return work(*arguments)
-        # Not the loop's own pool, whose threads may all be waiting for this very work.
-        self._pool = self._pool or ThreadPoolExecutor(8, "luma-ledger")
-        result, error = await asyncio.shield(
-            asyncio.wrap_future(self._pool.submit(_caught, work, arguments))
-        )
+        try:
+            from concurrent.futures import ThreadPoolExecutor
+
+            # Not the loop's own pool, whose threads may all be waiting for this very work.
+            self._pool = self._pool or ThreadPoolExecutor(8, "luma-ledger")
+            future = self._pool.submit(_caught, work, arguments, time.monotonic())
+        except RuntimeError:  # the interpreter is exiting, and pools take no more work
+            return work(*arguments)
+        result, error = await asyncio.shield(asyncio.wrap_future(future))
         if error is not None:
             raise error
         return result  # type: ignore[no-any-return]
+
+    @property
+    def failing(self) -> bool:
+        return self._failure is not None
 
     @property
     def known_down(self) -> bool:
@@ -187,6 +199,8 @@ class Account:
         into.append(hold_id := next(self._hold_ids))
         snapshot = self.ledger.hold(hold_id, payer, amount, self._lease)
         self.live[hold_id] = LiveHold(amount, frozenset([s.key for s in snapshot.scopes]), owner)
+        if hold_id not in into:  # its caller was cancelled meanwhile, and has queued its lifting
+            self.live.pop(hold_id, None)
         if self.shared:
             self._tend()
         return snapshot
@@ -207,7 +221,7 @@ class Account:
     def pay(self, *, wait: bool = True) -> bool:
         """Write what is owed, or leave it to be written later. Returns whether it was written."""
         now = not _inside.ledger and (wait or not (self.shared or self._lock.locked()))
-        if now and not self.known_down:
+        if now and not (self.fail_open and self.failing):
             try:
                 return self.use(bool, True)
             except LedgerError as error:
@@ -246,11 +260,7 @@ class Account:
                 for standing in self.standings(snapshot):
                     self._alerts.extend(crossings(standing, charge.amount))
 
-    def _raise_alert(self) -> None:
-        try:
-            alert = self._alerts.popleft()
-        except IndexError:  # another thread took it
-            return
+    def _raise_alert(self, alert: BudgetAlert) -> None:
         for callback in (lambda alert: warn(alert.message), *self.alert_callbacks):
             try:
                 callback(alert)
@@ -266,6 +276,14 @@ class Account:
                 self._tending.release()
 
     def _keep_up(self) -> None:
+        try:
+            self._renew_and_retry()
+        finally:  # an alert's callback runs here too, and may raise `SystemExit`
+            self._tending.release()
+            if self.live or self._owed:
+                self._tend()
+
+    def _renew_and_retry(self) -> None:
         """Renew leases and retry charges, for as long as there are any."""
         renewed = time.monotonic()
         while self.live or self._owed:
@@ -286,9 +304,6 @@ class Account:
             except LedgerError:
                 with self._lock:
                     self._merge_owed()
-        self._tending.release()
-        if self.live or self._owed:
-            self._tend()
 
     def _merge_owed(self) -> None:
         """Through a long outage, keep one sum for each payer instead of each call's charge."""
@@ -319,8 +334,11 @@ class Account:
                     warn(f"{error}; never written: {tally.describe(lost)}")
 
 
-def _caught(work: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, Exception | None]:
+def _caught(
+    work: Callable[..., Any], arguments: tuple[Any, ...], queued_at: float
+) -> tuple[Any, Exception | None]:
     """An error that nobody awaits any more must not be logged by asyncio as never retrieved."""
+    _inside.queued_at = queued_at
     try:
         return work(*arguments), None
     except Exception as error:

@@ -69,6 +69,10 @@ class Admission:
         finally:
             _waiting.discard(self)
 
+    @property
+    def resolved(self) -> bool:
+        return not self._unresolved
+
     def resolve(self, charge: Tally, *, unknown: bool = False, wait: bool = True) -> None:
         """Lift the holds and charge, once. Hard budgets charge the hold for `unknown` usage."""
         try:
@@ -111,7 +115,7 @@ class Admission:
         finally:
             if not admitted or not self._unresolved:  # or cancelled while this ran in a thread
                 for account in self._accounts:
-                    self._lift(account, {}, True)
+                    self._lift(account, {}, not account.failing)
         return blocked
 
     def _ask_all(self, place: bool, can_wait: bool) -> BudgetBusy | None:

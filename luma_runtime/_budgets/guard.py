@@ -11,12 +11,18 @@ from luma_runtime._budgets.account import LEASE_SECONDS, WAIT_SECONDS, Account
 from luma_runtime._budgets.hold import Hold
 from luma_runtime._budgets.ledger import Payer
 from luma_runtime._budgets.rules import BudgetAlert
-from luma_runtime._budgets.settings import EVERY_TASK, budget_entry, check_name, scope_key
+from luma_runtime._budgets.settings import (
+    EVERY_TASK,
+    budget_entry,
+    check_name,
+    rate_entry,
+    scope_key,
+)
 from luma_runtime._budgets.standing import BudgetStatus, tightest_first
 from luma_runtime._budgets.stores import MEMORY, file_of, open_ledger, shared_location
 from luma_runtime._budgets.windows import check_window
 from luma_runtime._values.errors import LedgerError, SettingError
-from luma_runtime._values.money import Amount, parse_currency, parse_number
+from luma_runtime._values.money import Amount, parse_number
 
 _Callback = TypeVar("_Callback", bound=Callable[[BudgetAlert], object])
 
@@ -158,12 +164,8 @@ class BudgetGuard:
 
     def set_rate(self, currency: str, *, usd: Amount) -> None:
         """Say what one unit of `currency` is worth. Past spend converts at this rate too."""
-        code, rate = parse_currency(currency), parse_number(usd, "the rate")
-        if code == "USD" or not rate:
-            raise SettingError("a rate is above 0, and for a currency other than USD")
-        self._account.edit(
-            EVERY_TASK, lambda stored: stored.setdefault("rates", {}).update({code: f"{rate:f}"})
-        )
+        entry = rate_entry(currency, usd)
+        self._account.edit(EVERY_TASK, lambda stored: stored.setdefault("rates", {}).update(entry))
 
     def reserve(
         self, *, task: str | None = None, cost: Amount | None = None, tokens: int | None = None

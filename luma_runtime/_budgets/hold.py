@@ -91,13 +91,23 @@ class Hold:
 
     def _leave(self, error: BaseException | None, *, wait: bool) -> Admission:
         self._frame.pop()
+        if self._admission is not None and self._admission.resolved:
+            return self._admission
+        if error is None:
+            message = "a reserve() block ended without settle(), so only a hard budget counts it"
+            self._account.faults.warn_once("unsettled", message)
         return self._resolve({tally.UNMETERED: 1} if error is None else {}, wait=wait)
 
-    @staticmethod
-    def _charge(cost: Amount | None, tokens: int | None) -> Tally:
+    def _charge(self, cost: Amount | None, tokens: int | None) -> Tally:
         if cost is None and tokens is None:
             raise SettingError("settle needs a cost, tokens or both; release() charges nothing")
-        return amounts(cost, tokens) | ({tally.UNPRICED: 1} if cost is None else {})
+        charge = amounts(cost, tokens)
+        if cost is None:
+            charge[tally.UNPRICED] = 1
+        if self._admission is not None and self._admission.resolved:
+            lost = f"{tally.describe(charge)} was not charged, as its hold had ended"
+            self._account.faults.warn_once("late", f"{lost}: settle once, inside the block")
+        return charge
 
     def _resolve(self, charge: Tally, *, wait: bool) -> Admission:
         admission = self._admission or self._begin()  # spend that was never admitted still counts

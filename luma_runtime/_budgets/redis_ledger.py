@@ -92,9 +92,12 @@ class RedisLedger:
             request["run"] = payer.run
         now, rows = self._ask(request)
         scopes = []
-        for key, row in zip(rows[::2], rows[1::2], strict=True):
-            last, spent, held, settings = row.split("\n")
-            scopes.append(ScopeState(key, settings, decode(spent), decode(held), int(last)))
+        try:
+            for key, row in zip(rows[::2], rows[1::2], strict=True):
+                last, spent, held, settings = row.split("\n")
+                scopes.append(ScopeState(key, settings, decode(spent), decode(held), int(last)))
+        except ValueError as error:
+            raise LedgerError(f"the ledger {self.name} is corrupt ({error})") from None
         return Snapshot(now, scopes)
 
     def _ask(self, request: dict[str, Any]) -> tuple[float, Any]:

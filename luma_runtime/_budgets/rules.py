@@ -1,5 +1,6 @@
 """The one copy of the rules: who is admitted, who waits, who is refused, and when to alert."""
 
+import math
 from collections.abc import Callable
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -61,10 +62,10 @@ def must_wait(
     `own` gives the part of `held` that is the caller's own, which would never settle meanwhile.
     """
     room = standing.cap.limit - standing.used - needed
-    in_flight = standing.measure(held)
+    in_flight = standing.at_most(held)
     if in_flight <= room:
         return False
-    mine = standing.measure(own())
+    mine = standing.at_most(own())
     if can_wait and mine <= room < in_flight - mine:
         return True
     if standing.cap.hard:
@@ -73,7 +74,8 @@ def must_wait(
 
 
 def busy(standing: Standing, outcome: str) -> BudgetBusy:
-    held = _show(standing, standing.measure(standing.scope.held))
+    units = standing.at_most(standing.scope.held)
+    held = "an amount with no rate" if units == math.inf else _show(standing, int(units))
     return BudgetBusy(
         f"{title(standing)} is busy: {_figures(standing)}, and calls in flight hold {held};"
         f" {outcome}. Try again"

@@ -10,7 +10,13 @@ import orjson
 from luma_runtime._budgets.tally import Tally, decode
 from luma_runtime._budgets.windows import check_window
 from luma_runtime._values.errors import LedgerError, SettingError
-from luma_runtime._values.money import Amount, parse_count, parse_money
+from luma_runtime._values.money import (
+    Amount,
+    parse_count,
+    parse_currency,
+    parse_money,
+    parse_number,
+)
 
 EVERY_TASK = "all"
 MAX_NAME = 512
@@ -74,6 +80,14 @@ def budget_entry(
     if tokens is not None:
         entry["tokens"] = parse_count(tokens, "the token budget")
     return entry
+
+
+def rate_entry(currency: str, usd: Amount) -> dict[str, str]:
+    """A rate in its stored form, checked."""
+    code, rate = parse_currency(currency), parse_number(usd, "the rate")
+    if code == "USD" or not rate:
+        raise SettingError("a rate is above 0, and for a currency other than USD")
+    return {code: f"{rate:f}"}
 
 
 @functools.lru_cache(maxsize=4_096)

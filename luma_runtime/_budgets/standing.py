@@ -108,6 +108,13 @@ class Standing:
                     self.missing_rate = missing[0]
         return total
 
+    def at_most(self, amounts: Tally) -> float:
+        """`measure`, where an amount that has no rate may be worth anything."""
+        noted, self.missing_rate = self.missing_rate, None
+        total = self.measure(amounts, strict=True)
+        unknown, self.missing_rate = self.missing_rate, noted
+        return math.inf if unknown else total
+
     @property
     def used(self) -> int:
         """What counts against the limit for good."""

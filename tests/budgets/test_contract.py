@@ -150,6 +150,27 @@ def test_other_currencies_need_a_rate(guard):
     assert (guard.status()[0].spent, guard.status()[0].currency) == (3, "EUR")
 
 
+def test_a_hold_that_has_no_rate_may_be_worth_all_that_is_left(ledger):
+    guard = luma.BudgetGuard(ledger, wait_seconds=0.05)
+    guard.set(cost="10 EUR")
+    with guard.reserve(cost=1), ThreadPoolExecutor(1) as pool:
+        assert "hold an amount with no rate" in str(pool.submit(pay, guard, 1).exception())
+        pay(guard, 1)
+
+
+def test_a_hold_that_ends_unsettled_or_is_settled_too_late_warns(guard, caplog):
+    guard.set(cost=10)
+    pay(guard, 1)
+    assert caplog.text == ""
+    for _ in range(2):
+        with guard.reserve(cost=1) as hold:
+            pass
+    hold.settle(cost="0.5")
+    assert caplog.text.count("ended without settle()") == 1
+    assert "$0.50, 0 tokens was not charged" in caplog.text
+    assert guard.status()[0].spent == 1
+
+
 @pytest.mark.parametrize(("hard", "admitted"), [(True, 3), (False, 4)])
 def test_twenty_threads_spend_what_one_caller_would(guard, hard, admitted):
     guard.set(cost=1, hard=hard)

@@ -1,12 +1,15 @@
 """A ledger that can't be used: calls are refused by its cause, and no charge is lost."""
 
+import asyncio
 import json
 import os
 import shutil
 import signal
 import sqlite3
 import stat
+import sys
 import tempfile
+import threading
 from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
@@ -16,6 +19,7 @@ import pytest
 
 import luma_runtime as luma
 from luma_runtime._budgets import sqlite_file
+from luma_runtime._budgets.ledger import Payer
 from tests.support import replies
 from tests.support.helpers import ROOT, cli, mistake, pay, program, run_python, wait_until
 from tests.support.redis_server import RedisServer
@@ -162,6 +166,7 @@ def test_a_charge_whose_answer_never_came_is_written_once(own_redis, caplog):
     [
         (("CONFIG", "SET", "maxmemory", 1), "is full"),
         (("HSET", "{luma}:scopes", "version", 2), "has version 2, newer"),
+        (("HSET", "{luma}:scopes", "all", "1\nUSD=x\n\n"), "is corrupt"),
         (("SET", "{luma}:scopes", "mine"), "not a luma_runtime ledger"),
         (("CONFIG", "SET", "requirepass", "x"), "refused the user name or password"),
     ],
@@ -214,3 +219,85 @@ def test_a_ledger_of_version_1_opens_whole(store, tmp_path, request):
         ("group", "24h", 10, 1, Decimal("0.25")),
         ("every task", "month", 1_000, 30, 0),
     ]
+
+
+def test_a_call_that_times_out_while_its_hold_is_placed_leaves_none_live(path, monkeypatch):
+    guard = luma.BudgetGuard(path)
+    account, placing, cancelled = guard._account, threading.Event(), threading.Event()
+    place = account.ledger.hold
+    monkeypatch.setattr(
+        account.ledger, "hold", lambda *a: (placing.set(), cancelled.wait(), place(*a))[2]
+    )
+
+    async def main():
+        call = asyncio.create_task(guard.reserve(cost=1).__aenter__())
+        await asyncio.to_thread(placing.wait)
+        call.cancel()
+        await asyncio.wait([call])
+        cancelled.set()
+
+    asyncio.run(main())
+    assert (guard.status()[0].held, account.live) == (0, {})
+
+
+@pytest.mark.parametrize("fail_open", [False, True])
+def test_callers_wait_out_a_silent_ledger_once_between_them(path, monkeypatch, fail_open):
+    guard = luma.BudgetGuard(path, fail_open=fail_open)
+    waits, queued = [], threading.Event()
+
+    def silent(*arguments):
+        queued.wait()
+        if threading.current_thread().name.startswith(("luma-ledger", "MainThread")):
+            waits.append(arguments)
+        raise luma.LedgerError("silent")
+
+    async def main():
+        calls = [asyncio.create_task(guard.reserve(cost=1).__aenter__()) for _ in range(40)]
+        asyncio.get_running_loop().call_soon(queued.set)
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(guard._account.ledger._file, "run", silent)
+        outcomes = asyncio.run(main())
+        assert [isinstance(o, luma.LedgerError) for o in outcomes] == [not fail_open] * 40
+        if fail_open:
+            outcomes[0].settle(cost=1)
+        assert len(waits) == 1
+    assert spent(guard) == fail_open
+
+
+def test_a_call_waits_out_a_locked_ledger_once(path, monkeypatch):
+    guard, waits = luma.BudgetGuard(path), []
+
+    def locked(*arguments):
+        waits.append(threading.get_ident())
+        raise luma.LedgerError("locked")
+
+    monkeypatch.setattr(guard._account.ledger._file, "run", locked)
+    with pytest.raises(luma.LedgerError):
+        pay(guard, 1)
+    assert waits.count(threading.get_ident()) == 1
+
+
+def test_charges_are_still_written_after_an_alert_ends_the_thread_that_wrote_one(path):
+    guard = luma.BudgetGuard(path)
+    guard.on_alert(sys.exit)
+    for cost, total in ((8, 8), (1, 9)):
+        guard._account.owe(None, Payer(), {"USD": cost * 10**12})
+        assert guard._account.flush(10)
+        wait_until(lambda: not guard._account._tending.locked())
+        assert spent(guard) == total
+
+
+def test_async_calls_work_while_the_interpreter_exits(path):
+    source = """
+    import asyncio, atexit
+    guard = luma.BudgetGuard(sys.argv[1])
+    async def call():
+        async with guard.reserve(cost=1) as hold:
+            await hold.asettle(cost=1)
+    asyncio.run(call())
+    atexit.register(lambda: asyncio.run(call()))
+    """
+    assert run_python(source, path).stderr == ""
+    assert spent(luma.BudgetGuard(path)) == 2
