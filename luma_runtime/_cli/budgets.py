@@ -11,9 +11,11 @@ from luma_runtime._budgets.guard import BudgetGuard
 from luma_runtime._budgets.rules import PERIODS
 from luma_runtime._budgets.settings import (
     EVERY_TASK,
+    Cap,
     Settings,
     budget_entry,
     check_name,
+    rate_entry,
     read_settings,
     scope_key,
 )
@@ -90,10 +92,11 @@ def _group_budget(name: str, amount: tuple[str, ...], **options: Any) -> None:
 @ledger_option
 def _add(name: str, task: str, ledger: str | None) -> None:
     """Put a task in a group. Its past spend stays where it was."""
+    key, name = scope_key("task", task), check_name(name, "group")
     guard = open_guard(ledger, to_change=True)
-    before = _settings(guard, scope_key("task", task)).group
+    before = _settings(guard, key).group
     guard.assign(task, group=name)
-    moved = f', in place of "{before}"' if before not in (None, check_name(name, "group")) else ""
+    moved = f', in place of "{before}"' if before not in (None, name) else ""
     _announce(scope_banner("group", name), f'task "{task}" now spends from it{moved}')
 
 
@@ -120,6 +123,8 @@ def _remove(name: str, task: str, ledger: str | None) -> None:
 def rate(currency: str | None, usd: str | None, as_json: bool, ledger: str | None) -> None:
     """Say how many USD one unit of a currency is worth, or list the rates."""
     code = None if currency is None else parse_currency(currency)
+    if code is not None and usd is not None:
+        rate_entry(code, usd)  # a mistake must leave no new ledger behind
     guard = open_guard(ledger, to_change=usd is not None)
     if code is not None and usd is not None:
         guard.set_rate(code, usd=usd)
@@ -128,7 +133,7 @@ def rate(currency: str | None, usd: str | None, as_json: bool, ledger: str | Non
     if as_json:
         return print_json({"rates": rates})
     listed = ", ".join(f"1 {name} = {worth:f} USD" for name, worth in rates.items())
-    _announce(scope_banner("every task", None), listed or f"no rate is set for {code or 'any'}")
+    _announce(scope_banner("every task", None), listed or f"no {code or 'currency'} rate is set")
 
 
 def _budget(
@@ -146,16 +151,18 @@ def _budget(
 ) -> None:
     if daily and window not in (None, "24h"):
         raise SettingError(f"--daily means --window 24h, not {window}")
+    if not amount and tokens is None and (daily or window or timezone or hard):
+        raise SettingError("a budget needs a cost, tokens or both: give an AMOUNT, or off")
     window = window or ("24h" if daily else default_window)
     cost = " ".join(amount) if amount else None
     off = cost is not None and cost.strip().lower() in ("off", "none")
     if off and (tokens is not None or hard):
         raise SettingError("off removes a budget, and takes no --tokens or --hard")
-    setting = not off and (cost is not None or tokens is not None or hard)
+    setting = not off and (cost is not None or tokens is not None)
     if setting:
         budget_entry(cost, tokens, window, timezone)  # a mistake must leave no new ledger behind
     guard = open_guard(ledger, to_change=setting)
-    before = _own_budget(guard, scope, window)
+    before = _own_budgets(guard, scope).get(window)
     if off:
         guard.clear(**scope, window=window)
     elif setting:
@@ -164,29 +171,51 @@ def _budget(
     kind = next(iter(scope), "every task")
     banner = scope_banner(kind, scope.get("task") or scope.get("group"))
     if as_json:
-        return print_json({"scope": banner, "budgets": [attrs.asdict(b) for b in above]})
-    page = new_page()
-    if off or setting or kind == "each_task":
-        after = _own_budget(guard, scope, window)
-        was = f" (was {before})" if before and before != after else ""
-        change = f"{PERIODS[window]} budget is {after or 'off'}{was}"
-        page.line((banner, "bold"), f": the {change}", indent=0)
+        listed = {"scope": banner, "budgets": [attrs.asdict(b) for b in above]}
+        if kind == "each_task":
+            defaults = [{**c._asdict(), "limit": _limit(c)} for c in _own_caps(guard, scope)]
+            return print_json({**listed, "each_task": defaults})
+        return print_json(listed)
+    page, own = new_page(), _own_budgets(guard, scope)
+    if off and before is None:
+        said = [f"there is no {PERIODS[window]} budget to remove"]
+        said += [f"the {PERIODS[w]} budget stays, unless you add --window {w}" for w in own]
+    elif off or setting:
+        was = f" (was {before})" if before and before != own.get(window) else ""
+        said = [f"the {PERIODS[window]} budget is {own.get(window, 'off')}{was}"]
+    else:
+        said = [f"the {PERIODS[w]} budget is {text}" for w, text in own.items()]
+    page.line((banner, "bold"), f": {'; '.join(said) or 'no budget is set'}", indent=0)
     if kind != "each_task":
         page.heading("Budgets that apply", "tightest first" if above else "none")
         budget_table(page, above)
+    known = {None, "USD", *_settings(guard, EVERY_TASK).rates, *[b.missing_rate for b in above]}
+    for code in sorted(
+        {str(c.currency) for c in _own_caps(guard, scope) if c.currency not in known}
+    ):
+        advice = f"luma-runtime rate {code} USD_FOR_ONE"
+        page.line((f"Models are priced in USD, so {code} needs a rate: {advice}", "yellow"))
     print_page(page)
 
 
-def _own_budget(guard: BudgetGuard, scope: dict[str, Any], window: str) -> str:
+def _own_caps(guard: BudgetGuard, scope: dict[str, Any]) -> tuple[Cap, ...]:
     named = [scope_key(kind, scope[kind]) for kind in ("task", "group") if kind in scope]
     settings = _settings(guard, named[0] if named else EVERY_TASK)
-    caps = settings.task_defaults if "each_task" in scope else settings.caps
-    return " and ".join(
-        "a hard " * cap.hard
-        + show_amount(to_decimal(cap.limit) if cap.currency else cap.limit, cap.currency)
-        for cap in caps
-        if cap.window == window
-    )
+    return settings.task_defaults if "each_task" in scope else settings.caps
+
+
+def _own_budgets(guard: BudgetGuard, scope: dict[str, Any]) -> dict[str, str]:
+    """The scope's budgets in words, by window."""
+    found: dict[str, str] = {}
+    for cap in _own_caps(guard, scope):
+        text = "a hard " * cap.hard + show_amount(_limit(cap), cap.currency)
+        text += f" in {cap.timezone}" if cap.timezone else ""
+        found[cap.window] = f"{found[cap.window]} and {text}" if cap.window in found else text
+    return found
+
+
+def _limit(cap: Cap) -> Decimal | int:
+    return to_decimal(cap.limit) if cap.currency else cap.limit
 
 
 def _settings(guard: BudgetGuard, key: str) -> Settings:

@@ -89,3 +89,30 @@ def test_trace_charges_its_task_and_needs_no_ledger_otherwise(tmp_path):
     cli("trace", "--task", "a b", script)
     refused = cli("trace", "--task", "a b", script, status=1)
     assert 'task "a b" is spent: 150 of 100 tokens' in refused.stderr
+
+
+def test_the_words_match_what_is_set():
+    for words, said in [
+        ("rate", "EVERY TASK: no currency rate is set"),
+        ("budget 5", 'THIS TASK ONLY, "5": no budget is set'),
+        ("budget --each-task 1 EUR --window month", "EUR needs a rate: luma-runtime rate EUR"),
+        ("budget --each-task", "each: the monthly budget is 1.00 EUR\n"),
+        ("budget --each-task --json", '"window": "month"'),
+        ("budget t 2 --window day --timezone Asia/Tokyo", "is $2.00 in Asia/Tokyo"),
+        ("budget t 2 --window day", "is $2.00 (was $2.00 in Asia/Tokyo)"),
+        ("budget t off", "no total budget to remove; the daily budget stays, unless you add"),
+    ]:
+        assert said in cli(*words.split()).stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (("budget", "--daily", "20"), "give an AMOUNT"),
+        (("rate", "EUR", "0"), "above 0"),
+        (("group", "add", "", "t"), "not empty"),
+    ],
+)
+def test_a_change_that_cant_be_made_is_refused_before_a_ledger_is(words, cause, tmp_path):
+    assert cause in mistake(*words, "--ledger", tmp_path / "new.db")
+    assert not (tmp_path / "new.db").exists()
