@@ -4,23 +4,46 @@ from collections.abc import Sequence
 
 import orjson
 
+from luma_exporters._line_file import LineFile
 from luma_exporters._paths import opening
+from luma_exporters._rotation import split_options
 from luma_runtime import Event, ExporterContext, Summary
 
 
 class JSONLExporter:
     def __init__(self, target: str | None, context: ExporterContext) -> None:
-        with opening("jsonl", target) as path:
-            self._file = path.open("ab", buffering=0)
+        name, rotation = split_options(target or "")
+        with opening("jsonl", name) as path:
+            self._file = LineFile(path, rotation)
+        self._count_dropped = context.count_dropped
+        self._complete = True
 
     def export(self, events: Sequence[Event]) -> None:
         for event in events:
-            self._file.write(event.to_json())
+            try:
+                self._file.append(event.to_json())
+            except OSError as error:
+                self._complete = False
+                self._count_dropped(1, error.strerror or type(error).__name__)
 
     def flush(self, timeout: float) -> bool:
-        return True
+        """Whether every event since the last flush was written."""
+        self._file.follow_path()
+        complete, self._complete = self._complete, True
+        return complete
 
     def close(self, summary: Summary, timeout: float) -> None:
-        with self._file:
-            line = {"type": "metrics", "version": 1, **summary.metrics.to_dict()}
-            self._file.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+        line = {"type": "metrics", "version": 1, **summary.metrics.to_dict()}
+        try:
+            self._file.follow_path()
+            self._file.append(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+        except OSError as error:
+            import logging  # slow to import, and most runs log nothing
+
+            message = "exporter jsonl could not write its metrics line: %s"
+            logging.getLogger("luma_runtime").warning(message, error.strerror)
+        finally:
+            self._file.close()
+
+    def after_fork(self) -> None:
+        self._complete = True
