@@ -1,0 +1,147 @@
+"""`otel`: a span an event, on the host's own tracer provider."""
+
+import copy
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import Tracer, TracerProvider
+from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
+
+from luma_exporters import _spans
+from luma_exporters._host_flush import HostFlush
+from luma_runtime import Event, ExporterContext, SettingError, Summary
+
+MAX_TRACES = 10_000  # whose sampling is remembered
+_KINDS = {_spans.INTERNAL: trace.SpanKind.INTERNAL, _spans.CLIENT: trace.SpanKind.CLIENT}
+
+
+class OTelExporter:
+    def __init__(self, target: str | None, context: ExporterContext) -> None:
+        if target is not None:
+            raise SettingError("the otel exporter takes no target; for a collector, use otlp:URL")
+        self._count_dropped = context.count_dropped
+        self._found: tuple[object, trace.Tracer | None] = (None, None)
+        self._sampling: OrderedDict[int, trace.SpanContext | SamplingResult] = OrderedDict()
+        self._flush = HostFlush()
+        self._complete = True
+
+    def export(self, events: Sequence[Event]) -> None:
+        provider = trace.get_tracer_provider()
+        known, tracer = self._found
+        if provider is not known:
+            tracer = provider.get_tracer(_spans.SCOPE)
+            self._found = provider, tracer
+        if isinstance(tracer, Tracer):
+            for event in events:
+                self._emit(tracer, event)
+        elif not isinstance(provider, TracerProvider):  # else the host set OTEL_SDK_DISABLED
+            self._complete = False
+            # Only the SDK lets a caller choose a span's id, and without ids there is no tree.
+            self._count_dropped(
+                len(events),
+                "no tracer provider is set"
+                if isinstance(provider, trace.ProxyTracerProvider)
+                else f"{type(provider).__name__} is not the OpenTelemetry SDK's tracer provider",
+            )
+
+    def flush(self, timeout: float) -> bool:
+        complete, self._complete = self._complete, True
+        return self._flush(self._found[0], timeout) and complete
+
+    def close(self, summary: Summary, timeout: float) -> None:
+        self.flush(timeout)
+
+    def after_fork(self) -> None:
+        self._flush = HostFlush()
+        self._complete = True
+
+    def _emit(self, shared: Tracer, event: Event) -> None:
+        trace_id = _number(event.trace_id, 16) or shared.id_generator.generate_trace_id()
+        span_id = _number(event.span_id, 8) or shared.id_generator.generate_span_id()
+        kind, attributes = _KINDS[_spans.span_kind(event)], _spans.attributes(event)
+
+        host = trace.get_current_span().get_span_context()
+        sampling = host if host.trace_id == trace_id else self._sampling.get(trace_id)
+        if sampling is None:
+            # Children end before their root, so the first to end asks for the whole trace.
+            asked = shared.sampler.should_sample(Context(), trace_id, event.name, kind, attributes)
+            sampling = self._sampling.setdefault(trace_id, asked)
+        else:
+            self._sampling[trace_id] = sampling
+        if len(self._sampling) > MAX_TRACES:
+            self._sampling.popitem(last=False)
+
+        tracer = copy.copy(shared)  # one for each span, so that threads share no state
+        tracer.id_generator = _GivenIds(trace_id, span_id)
+        context = Context()
+        if parent_id := _number(event.parent_span_id, 8):
+            parent = trace.NonRecordingSpan(_parent(trace_id, parent_id, sampling))
+            context = trace.set_span_in_context(parent, context)
+        elif isinstance(sampling, SamplingResult):
+            tracer.sampler = _Decided(sampling)
+        start, end = _spans.times(event)
+        span = tracer.start_span(event.name, context, kind, attributes, start_time=start)
+        if event.ok:
+            span.set_status(trace.StatusCode.OK)
+        else:
+            span.set_status(trace.StatusCode.ERROR, event.error)
+        span.end(end)
+
+
+def _number(text: str | None, size: int) -> int:
+    return int.from_bytes(_spans.id_bytes(text, size))
+
+
+def _parent(
+    trace_id: int, span_id: int, sampling: trace.SpanContext | SamplingResult
+) -> trace.SpanContext:
+    if isinstance(sampling, SamplingResult):
+        flags = trace.TraceFlags(int(sampling.decision is Decision.RECORD_AND_SAMPLE))
+    elif sampling.span_id == span_id:
+        return sampling
+    else:
+        flags = sampling.trace_flags
+    return trace.SpanContext(trace_id, span_id, False, flags, sampling.trace_state)
+
+
+class _GivenIds(IdGenerator):
+    def __init__(self, trace_id: int, span_id: int) -> None:
+        self._trace_id = trace_id
+        self._span_id = span_id
+
+    def generate_trace_id(self) -> int:
+        return self._trace_id
+
+    def generate_span_id(self) -> int:
+        return self._span_id
+
+
+class _Decided(Sampler):
+    """Repeats the answer that the host's sampler gave for a trace, which it might not itself."""
+
+    def __init__(self, result: SamplingResult) -> None:
+        self._result = result
+
+    def should_sample(
+        self,
+        parent_context: Context | None,
+        trace_id: int,
+        name: str,
+        kind: object = None,
+        attributes: Any = None,
+        links: object = None,
+        trace_state: object = None,
+    ) -> SamplingResult:
+        # The first answer may echo the attributes of the child that asked, so ours are put back.
+        added = (self._result.attributes or {}).items()
+        kept = {key: value for key, value in added if not key.startswith(("luma.", "gen_ai."))}
+        return SamplingResult(
+            self._result.decision, {**kept, **attributes}, self._result.trace_state
+        )
+
+    def get_description(self) -> str:
+        return "Decided"

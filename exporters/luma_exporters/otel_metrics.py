@@ -1,0 +1,157 @@
+"""`otel-metrics`: the tokens, cost and duration of LLM calls, on the host's meter provider."""
+
+import queue
+import threading
+import time
+from collections.abc import Sequence
+
+from opentelemetry import metrics
+
+from luma_exporters import _spans
+from luma_exporters._host_flush import HostFlush
+from luma_runtime import Event, ExporterContext, LLMEvent, SettingError, Summary
+
+MAX_LABEL_SETS = 200  # later ones are summed under OTHER
+MAX_WAITING = 50_000
+OTHER = "(other)"
+_LABELS = (
+    "gen_ai.operation.name",
+    "gen_ai.provider.name",
+    "gen_ai.request.model",
+    "gen_ai.response.model",
+)
+_NOT_SENT = ("cached", "single_flight", "refused")
+
+
+class OTelMetricsExporter:
+    """Records on a thread of its own.
+
+    The SDK's instruments take locks, and a finaliser may emit an event while its thread holds one.
+    """
+
+    def __init__(self, target: str | None, context: ExporterContext) -> None:
+        if target is not None:
+            raise SettingError("the otel-metrics exporter takes no target")
+        self._count_dropped = context.count_dropped
+        self._instruments: _Instruments | None = None
+        self.after_fork()
+
+    def after_fork(self) -> None:
+        self._waiting: queue.SimpleQueue[Event | threading.Event | None] = queue.SimpleQueue()
+        self._started = threading.Lock()  # taken for good by whoever starts the worker
+        self._worker: threading.Thread | None = None
+        self._flush = HostFlush()
+        self._complete = True
+
+    def export(self, events: Sequence[Event]) -> None:
+        for event in events:
+            if event.type != "llm" or any(map(event.metadata.get, _NOT_SENT)):
+                continue
+            if self._waiting.qsize() >= MAX_WAITING:
+                self._drop("the meter provider can't keep up")
+                continue
+            self._waiting.put(event)
+            if self._started.acquire(blocking=False):
+                self._start()
+
+    def flush(self, timeout: float) -> bool:
+        if not self._started.locked():
+            return True
+        deadline = time.monotonic() + timeout
+        self._waiting.put(reached := threading.Event())
+        if self._worker is None:
+            while not reached.is_set() and self._take():
+                pass
+        if not reached.wait(min(timeout, threading.TIMEOUT_MAX)):
+            return False
+        complete, self._complete = self._complete, True
+        return self._flush(metrics.get_meter_provider(), deadline - time.monotonic()) and complete
+
+    def close(self, summary: Summary, timeout: float) -> None:
+        deadline = time.monotonic() + min(timeout, threading.TIMEOUT_MAX)
+        self.flush(timeout)
+        self._waiting.put(None)
+        if self._worker is not None:
+            self._worker.join(deadline - time.monotonic())
+
+    def _start(self) -> None:
+        self._worker = threading.Thread(target=self._work, name="luma-otel-metrics", daemon=True)
+        try:
+            self._worker.start()
+        except RuntimeError:  # the interpreter is exiting, so `flush` does the work
+            self._worker = None
+
+    def _work(self) -> None:
+        while self._take():
+            pass
+
+    def _take(self) -> bool:
+        item = self._waiting.get()
+        if isinstance(item, threading.Event):
+            item.set()
+        elif item is not None:
+            try:
+                self._record(item)
+            except Exception as error:
+                self._drop(f"the meter provider raised {type(error).__name__}")
+        return item is not None
+
+    def _record(self, event: Event) -> None:
+        provider = metrics.get_meter_provider()
+        # The API's own providers are placeholders, which discard all that they are given.
+        if type(provider).__module__.startswith(metrics.__name__):
+            self._drop("no meter provider is set")
+            return
+        if self._instruments is None or self._instruments.provider is not provider:
+            self._instruments = _Instruments(provider)
+        self._instruments.record(event)
+
+    def _drop(self, reason: str) -> None:
+        self._complete = False
+        self._count_dropped(1, reason)
+
+
+class _Instruments:
+    def __init__(self, provider: metrics.MeterProvider) -> None:
+        self.provider = provider
+        meter = provider.get_meter(_spans.SCOPE)
+        # The bucket boundaries are those of the GenAI conventions.
+        self._tokens = meter.create_histogram(
+            "gen_ai.client.token.usage",
+            "{token}",
+            "Input and output tokens of an LLM request",
+            explicit_bucket_boundaries_advisory=[4**power for power in range(14)],
+        )
+        self._duration = meter.create_histogram(
+            "gen_ai.client.operation.duration",
+            "s",
+            "Duration of an LLM request",
+            explicit_bucket_boundaries_advisory=[0.01 * 2**power for power in range(14)],
+        )
+        self._cost = meter.create_counter("luma.cost", "{USD}", "Known cost of LLM requests")
+        self._label_sets: set[tuple[str | None, ...]] = set()
+
+    def record(self, event: Event) -> None:
+        call = LLMEvent(name=event.name, metadata=event.metadata)
+        labels = self._labels(event)
+        outcome = {} if event.ok else {"error.type": _error_type(event)}
+        self._duration.record(max(0.0, event.duration_ms / 1_000), {**labels, **outcome})
+        if (usage := call.usage) is not None:
+            self._tokens.record(usage.prompt_tokens, {**labels, "gen_ai.token.type": "input"})
+            self._tokens.record(usage.completion_tokens, {**labels, "gen_ai.token.type": "output"})
+        cost = event.metadata.get("cost")
+        if isinstance(cost, float | int) and type(cost) is not bool and 0 <= cost < 1e15:
+            self._cost.add(float(cost), labels)
+
+    def _labels(self, event: Event) -> dict[str, str]:
+        values = tuple(map(_spans.attributes(event).get, _LABELS))
+        if len(self._label_sets) < MAX_LABEL_SETS:
+            self._label_sets.add(values)
+        elif values not in self._label_sets:
+            return dict.fromkeys(_LABELS, OTHER)
+        return {key: value for key, value in zip(_LABELS, values, strict=True) if value}
+
+
+def _error_type(event: Event) -> str:
+    status = event.metadata.get("status")
+    return str(status) if type(status) is int and 400 <= status < 600 else "_OTHER"
