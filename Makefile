@@ -3,10 +3,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= events sdk_call ledgers
+BENCHMARKS ?= events sdk_call ledgers burst
 
 # Servers and peers pin their own dependencies, so each has an environment of its own.
 PACKAGES_model := torch==2.13.0 'transformers[serving]' requests
+PACKAGES_mlflow := mlflow
 PACKAGES_logfire := logfire structlog orjson openai
 PACKAGES_langfuse := langfuse orjson
 PACKAGES_openinference := openinference-instrumentation-openai opentelemetry-sdk openai 'setuptools<81'
@@ -32,7 +33,7 @@ format: $(VENV)/.dev
 	$(BIN)/ruff check --fix --quiet --exit-zero .
 	$(BIN)/ruff format .
 
-interop: $(VENV)/.dev .envs/model/.ready
+interop: $(VENV)/.dev .envs/model/.ready .envs/mlflow/.ready
 	$(BIN)/pytest interop -s
 
 bench: $(VENV)/.dev .envs/logfire/.ready .envs/langfuse/.ready .envs/openinference/.ready

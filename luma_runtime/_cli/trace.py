@@ -18,9 +18,9 @@ from luma_runtime._budgets.stores import file_of, shared_location
 from luma_runtime._cli.options import ledger_option
 from luma_runtime._context import ROOT
 from luma_runtime._instrument.everywhere import instrument_all
-from luma_runtime._recording import current
+from luma_runtime._recording import current, life
 from luma_runtime._recording.block import failure
-from luma_runtime._recording.runtime import CLOSE_SECONDS, Runtime
+from luma_runtime._recording.runtime import Runtime
 from luma_runtime._values.errors import SettingError
 from luma_runtime._values.events import Event
 
@@ -30,6 +30,7 @@ from luma_runtime._values.events import Event
 @click.option("--trace-file", metavar="F", help="Write one JSON object at the end.")
 @click.option("--trace-jsonl", metavar="F", help="Append an event a line.")
 @click.option("--otel-file", metavar="F", help="Write OTLP/JSON at the end.")
+@click.option("--otlp", is_flag=True, help="Send to the collector that OTEL_* variables name.")
 @click.option("--token-budget", metavar="N", help="Refuse calls once this many tokens are spent.")
 @click.option("--cost-budget", metavar="X", help="Refuse calls once this much is spent.")
 @click.option("--task", metavar="NAME", help="Charge the calls to this task in the ledger.")
@@ -44,6 +45,7 @@ def trace(
     trace_file: str | None,
     trace_jsonl: str | None,
     otel_file: str | None,
+    otlp: bool,
     token_budget: str | None,
     cost_budget: str | None,
     task: str | None,
@@ -62,11 +64,12 @@ def trace(
     _join_ledger(task, ledger)
     files = {"file": trace_file, "jsonl": trace_jsonl, "otel-file": otel_file}
     exporters = [f"{name}:{path}" for name, path in files.items() if path is not None]
+    exporters += ["otlp"] * otlp
     runtime = Runtime(exporters=exporters + ["console"] * (console or not exporters)).start()
     current.start_listeners.append(functools.partial(_follow, runtime))
     instrument_all(stream_usage=stream_usage or None)
     sys.argv = [script, *args]
-    return functools.partial(_run, program, runtime)
+    return functools.partial(_run, program)
 
 
 def _join_ledger(task: str | None, ledger: str | None) -> None:
@@ -119,12 +122,12 @@ def _module(name: str) -> Callable[[], object]:
     return functools.partial(runpy._run_module_as_main, name)  # type: ignore[attr-defined]
 
 
-def _run(program: Callable[[], object], runtime: Runtime) -> int:
+def _run(program: Callable[[], object]) -> int:
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(main)["__builtins__"] = builtins
     ending: list[BaseException | None] = [None]
     # At exit, after the program's own threads and exit handlers.
-    atexit.register(lambda: runtime._close(ending[0], CLOSE_SECONDS))
+    atexit.register(lambda: life.close_all(ending[0]))
     try:
         program()
     except Exception as error:

@@ -245,6 +245,14 @@ class ModelCall(Span):
                 self._cost = self._price(self._reply.usage)
         self._end(reason)
 
+    def _abandon(self) -> None:
+        if self._admission is not None and not self._finished:
+            self._finished = True
+            if self._reply.usage is None:
+                self._admission.resolve({tally.UNMETERED: 1}, unknown=True, wait=False)
+            else:
+                self._charge(billable=True, wait=False)
+
     def _fields(self, ok: bool) -> tuple[dict[str, Any], dict[str, Any] | None]:
         metadata = {**self._metadata, "model": self._name}
         made: dict[str, Any] = {"local_request_id": self._request_id}

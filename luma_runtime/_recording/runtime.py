@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Self
 from luma_runtime._budgets.guard import BudgetGuard
 from luma_runtime._context import current_frame
 from luma_runtime._providers.prices import Prices, host_rates
-from luma_runtime._recording import current
+from luma_runtime._recording import current, life
 from luma_runtime._recording.block import failure
 from luma_runtime._recording.correlation import ToolCalls
 from luma_runtime._recording.host import position
+from luma_runtime._recording.life import CLOSE_SECONDS
 from luma_runtime._recording.llm import with_response
 from luma_runtime._redaction.redactor import Redactor
 from luma_runtime._telemetry.bus import EventBus
@@ -23,11 +24,10 @@ from luma_runtime._telemetry.plugins import ExporterSet
 from luma_runtime._values.errors import SettingError
 from luma_runtime._values.events import ErrorEvent
 from luma_runtime._values.failures import describe, identify
+from luma_runtime._values.process import Living
 
 if TYPE_CHECKING:
     from luma_runtime._recording.span import Span
-
-CLOSE_SECONDS = 2.0
 
 
 class Runtime:
@@ -36,6 +36,9 @@ class Runtime:
     `exporters` are objects, or plugins as "name" or "name:target". `secrets` are redacted
     wherever they stand. `prices` gives, for each model, USD for a million tokens of "input",
     "output" and optionally "cache_read", "cache_write" and "cache_write_1h".
+
+    One that is still open closes as the process exits, or, with `handle_sigterm`, just before
+    SIGTERM kills it.
     """
 
     def __init__(
@@ -47,6 +50,7 @@ class Runtime:
         guard: BudgetGuard | None = None,
         prices: Prices | None = None,
         service_name: str = "luma",
+        handle_sigterm: bool = True,
     ) -> None:
         for name, given, kind in (("redactor", redactor, Redactor), ("guard", guard, BudgetGuard)):
             if given is not None and not isinstance(given, kind):
@@ -68,6 +72,8 @@ class Runtime:
         self._is_open = False
         self._unclosed = [True]  # whoever pops it closes the runtime
         self._outer: Runtime | None = None
+        self._handle_sigterm = handle_sigterm
+        _runtimes.add(self)
 
     @property
     def bus(self) -> EventBus:
@@ -92,6 +98,7 @@ class Runtime:
             self._is_open = True
             current.STARTED.set(self)
             current.OPEN.append(self)
+            life.started()
             for listener in current.start_listeners:
                 listener(self)
         return self
@@ -117,28 +124,42 @@ class Runtime:
     ) -> None:
         self._close(failure(error), CLOSE_SECONDS)
 
-    def _close(self, error: BaseException | None, timeout: float) -> None:
+    def _close(self, error: BaseException | None, timeout: float, *, dying: bool = False) -> None:
         try:
             self._unclosed.pop()
         except IndexError:
             return
-        deadline = time.monotonic() + timeout
-        if self._is_open:
-            self._is_open = False
-            current.OPEN.remove(self)
-            if current.STARTED.get() is self:
-                current.STARTED.set(self._outer)
-        reason = "Interrupted: " + (
-            "the runtime closed first" if error is None else describe(error)
-        )
+        life.closing()
+        try:
+            # In a dying process it stays current, so that budgets bind other threads to the end.
+            if self._is_open and not dying:
+                self._is_open = False
+                current.OPEN.remove(self)
+                if current.STARTED.get() is self:
+                    current.STARTED.set(self._outer)
+            self._write_out(error, time.monotonic() + timeout, dying)
+        finally:
+            life.closed()
+
+    def _write_out(self, error: BaseException | None, deadline: float, dying: bool) -> None:
+        cause = "the runtime closed first" if error is None else describe(error)
         for span in sorted(self._open_spans.copy(), key=lambda span: -span._began):
-            span._interrupt(reason)
+            span._interrupt(f"Interrupted: {cause}")
+            if dying:
+                span._abandon()
         last_word = self._bus._seal()
         if error is not None:
             last_word.emit(self._error_event(error))
         remaining = max(0.0, deadline - time.monotonic())
         self._exporters.close(self._metrics.totals, error is None, remaining)
         self._guard._account.flush(deadline - time.monotonic())
+
+    def _after_fork(self) -> None:
+        """What was recorded or begun before the fork is the parent's to report."""
+        self._open_spans.clear()
+        self._bus._delivering = []
+        self._metrics._reset()
+        self._exporters.forked()
 
     def _error_event(self, error: BaseException) -> ErrorEvent:
         self._bus._redactor._read_environment()
@@ -154,3 +175,6 @@ class Runtime:
             trace_id=trace_id,
             parent_span_id=parent_span_id,
         )
+
+
+_runtimes = Living(after_fork=Runtime._after_fork)

@@ -77,6 +77,9 @@ class Span(Block):
         """The runtime is closing with this span still open."""
         self._end(reason)
 
+    def _abandon(self) -> None:
+        """The process is ending, so the work never will."""
+
     def _end(self, error: str | None) -> None:
         """Emit the event, unless that was done already."""
         duration = (perf_counter_ns() - self._began) // 1_000 / 1_000

@@ -1,0 +1,98 @@
+"""Sending batches to one collector: splitting, counting rejections and backing off."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Sequence
+
+from opentelemetry import context as otel_context
+
+from luma_exporters._otlp_outcome import Outcome, Transport
+from luma_exporters._otlp_settings import Settings
+from luma_exporters._spans import Attributes
+from luma_runtime import Event
+from luma_runtime.exporting import untraced
+
+FIRST_WAIT_SECONDS = 0.5
+LONGEST_WAIT_SECONDS = 30.0
+_LONGEST_ASKED_SECONDS = 3_600.0
+
+log = logging.getLogger("luma_runtime")
+
+
+class Courier:
+    def __init__(self, settings: Settings, drop: Callable[[int, str], None]) -> None:
+        self._settings = settings
+        self._drop = drop
+        self._transport = _open(settings)
+        self._wait = 0.0
+        self._next_try = self._asked_until = 0.0
+        self._reasons: dict[str, str] = {}
+
+    @property
+    def pause(self) -> float:
+        """Seconds until the collector may be tried again."""
+        return max(0.0, self._next_try - time.monotonic())
+
+    def hurry(self) -> None:
+        """Cut our own back-off short, but never a wait that the collector asked for."""
+        self._next_try = self._asked_until
+
+    def send(self, resource: Attributes, events: Sequence[Event]) -> Sequence[Event]:
+        """Returns the events that must be tried again later."""
+        size = len(events)
+        while events and not self.pause:
+            outcome = self._request(resource, batch := events[:size])
+            if outcome.retry_after is not None:
+                self._back_off(outcome, outcome.retry_after)
+            elif outcome.too_large and len(batch) > 1:
+                size = len(batch) // 2
+            else:
+                self._wait, events = 0.0, events[size:]
+                if outcome.rejected > 0:
+                    self._drop(min(outcome.rejected, len(batch)), self._explain(outcome))
+                    size *= 2  # the one event that was too large says nothing of the rest
+        return events
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def _request(self, resource: Attributes, events: Sequence[Event]) -> Outcome:
+        quiet = otel_context.set_value(otel_context._SUPPRESS_INSTRUMENTATION_KEY, True)
+        token = otel_context.attach(quiet)
+        try:
+            with untraced():
+                return self._transport.send(resource, events)
+        except (ValueError, TypeError, KeyError) as error:  # halving finds the event to blame
+            return Outcome(f"can't encode: {type(error).__name__}", "", len(events), True)
+        finally:
+            otel_context.detach(token)
+
+    def _back_off(self, outcome: Outcome, asked: float) -> None:
+        if outcome.cause not in self._reasons:
+            log.warning("exporter otlp: %s; events wait in the spool", self._explain(outcome))
+        self._wait = min(self._wait * 2 or FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS)
+        now = time.monotonic()
+        self._asked_until = now + min(asked, _LONGEST_ASKED_SECONDS)
+        jitter = 0.8 + os.urandom(1)[0] / 640
+        self._next_try = self._asked_until if asked else now + self._wait * jitter
+
+    def _explain(self, outcome: Outcome) -> str:
+        """The first detail of each cause stands for all, so that each is logged once."""
+        detail = outcome.detail
+        for value in self._settings.headers.values():  # a collector may echo a credential
+            if len(secret := value.rpartition(" ")[2]) > 3:
+                detail = detail.replace(secret, "[REDACTED]")
+        detail = "".join(filter(str.isprintable, detail[:200]))
+        reason = f"{self._settings.name} gave {outcome.cause}{f' ({detail})' if detail else ''}"
+        return self._reasons.setdefault(outcome.cause, reason)
+
+
+def _open(settings: Settings) -> Transport:
+    if settings.protocol == "grpc":
+        from luma_exporters._otlp_grpc import GRPCTransport
+
+        return GRPCTransport(settings)
+    from luma_exporters._otlp_http import HTTPTransport
+
+    return HTTPTransport(settings)

@@ -1,0 +1,113 @@
+"""OTLP over HTTP, as protobuf or JSON."""
+
+import ssl
+import time
+import zlib
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from email.utils import parsedate_to_datetime
+
+import httpx
+import orjson
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from luma_exporters import _otlp_json, _otlp_proto
+from luma_exporters._otlp_outcome import Outcome
+from luma_exporters._otlp_settings import Settings, option
+from luma_exporters._spans import Attributes
+from luma_runtime import Event, SettingError
+
+_RETRYABLE = (429, 502, 503, 504)
+_WINDOW_BITS = {"gzip": 31, "deflate": 15}
+_LONGEST_ANSWER = 2**16
+
+
+class HTTPTransport:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._json = settings.protocol == "http/json"
+        headers = {
+            "user-agent": "luma-runtime",
+            **settings.headers,
+            "content-type": "application/json" if self._json else "application/x-protobuf",
+        }
+        if settings.compression != "none":
+            headers["content-encoding"] = settings.compression
+        tls = _tls(settings.url)
+        self._client = httpx.Client(headers=headers, timeout=settings.timeout, verify=tls)
+
+    def send(self, resource: Attributes, events: Sequence[Event]) -> Outcome:
+        request = self._client.build_request(
+            "POST", self._settings.url, content=self._encode(resource, events)
+        )
+        body = b""
+        try:
+            # Below the client, which would write a line to the host's log for every batch.
+            transport = self._client._transport_for_url(request.url)
+            with closing(transport.handle_request(request)) as response:
+                response.request = request
+                with suppress(httpx.HTTPError):  # the status has already said what became of it
+                    for chunk in response.iter_bytes():
+                        if len(body := body + chunk) > _LONGEST_ANSWER:
+                            break
+        except httpx.HTTPError as error:
+            return Outcome(type(error).__name__, str(error), retry_after=0)
+        status = response.status_code
+        if response.is_success:
+            return _partial_success(body, "json" in response.headers.get("content-type", ""))
+        cause, detail = f"HTTP {status}", body.decode(errors="ignore")
+        if status in _RETRYABLE:
+            return Outcome(cause, retry_after=_seconds(response.headers.get("retry-after", "0")))
+        return Outcome(cause, detail, rejected=len(events), too_large=status == 413)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _encode(self, resource: Attributes, events: Sequence[Event]) -> bytes:
+        if self._json:
+            spans = b",".join(map(_otlp_json.span, events))
+            body = b"%b[%b]%b" % (_otlp_json.opening(resource), spans, _otlp_json.CLOSING)
+        else:
+            body = _otlp_proto.request(resource, events).SerializeToString()
+        bits = _WINDOW_BITS.get(self._settings.compression)
+        return zlib.compress(body, 1, bits) if bits else body
+
+
+def _tls(url: str) -> ssl.SSLContext:
+    if not url.startswith("https:"):  # loading the world's authorities takes longer than all else
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        authority = option("CERTIFICATE")
+        tls = (
+            ssl.create_default_context(cafile=authority)
+            if authority
+            else httpx.create_ssl_context()
+        )
+        if certificate := option("CLIENT_CERTIFICATE"):
+            tls.load_cert_chain(certificate, option("CLIENT_KEY") or None)
+    except OSError as error:
+        raise SettingError(f"an OTEL_EXPORTER_OTLP certificate can't be read: {error}") from None
+    return tls
+
+
+def _partial_success(body: bytes, is_json: bool) -> Outcome:
+    try:
+        if is_json:
+            partial = orjson.loads(body)["partialSuccess"]
+            count, message = int(partial["rejectedSpans"]), str(partial.get("errorMessage", ""))
+        else:
+            partial = ExportTraceServiceResponse.FromString(body).partial_success
+            count, message = partial.rejected_spans, partial.error_message
+    except (ValueError, KeyError, TypeError, DecodeError):
+        return Outcome()
+    return Outcome("partial success", message, rejected=count)
+
+
+def _seconds(retry_after: str) -> float:
+    try:
+        if retry_after.replace(".", "", 1).isdecimal():
+            return float(retry_after)
+        return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return 0

@@ -1,0 +1,132 @@
+"""`otlp`, `otlp:URL`: spans to a collector, by way of a spool when it is down or can't keep up.
+
+One thread sends what is queued in memory, and another, once there is any, what is in the spool.
+"""
+
+import os
+import queue
+import threading
+import time
+from collections.abc import Sequence
+
+from luma_exporters._courier import Courier, log
+from luma_exporters._otlp_settings import SPOOL_MB, number, read_settings
+from luma_exporters._spans import resource_attributes
+from luma_exporters._spool import Spool
+from luma_runtime import Event, ExporterContext, Summary
+from luma_runtime.exporting import BatchWorker
+
+_POLL_SECONDS = 0.005
+
+
+class OTLPExporter:
+    def __init__(self, target: str | None, context: ExporterContext) -> None:
+        self._context = context
+        self._settings = read_settings(target)
+        self._disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+        self._resource = resource_attributes(context.service_name)
+        self._spool_folder = self._settings.spool_folder
+        self._spool_bytes = int(number("LUMA_SPOOL_MB", SPOOL_MB) * 1e6)
+        self._worker = BatchWorker(
+            self._send,
+            context,
+            overflow=self._keep,
+            batch_size=int(number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512)) or 1,
+            max_queued=int(number("OTEL_BSP_MAX_QUEUE_SIZE", 8_192)) or 1,
+            interval=max(number("OTEL_BSP_SCHEDULE_DELAY", 1_000), 1) / 1_000,
+        )
+        self.after_fork()
+
+    def after_fork(self) -> None:
+        """The parent's connections are left to it, unclosed."""
+        self._worker.after_fork()
+        self._courier = Courier(self._settings, self._drop)
+        self._spool = Spool(self._spool_folder, self._spool_bytes, self._drop)
+        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._draining = threading.Lock()
+        self._drainer: threading.Thread | None = None
+        self._lost = self._closed = False
+        if not self._disabled and self._spool.files():
+            self._start_draining()
+
+    def export(self, events: Sequence[Event]) -> None:
+        if not self._disabled:
+            self._worker.export(events)
+
+    def flush(self, timeout: float) -> bool:
+        deadline = time.monotonic() + timeout
+        self._courier.hurry()
+        if not (self._worker.flush(timeout) and self._drained(deadline, patient=True)):
+            return False
+        lost, self._lost = self._lost, False
+        return not lost
+
+    def close(self, summary: Summary, timeout: float) -> None:
+        """A collector that is down gets one more try, and holds up the exit no longer."""
+        deadline = time.monotonic() + timeout
+        self._courier.hurry()
+        if self._worker.flush(timeout):
+            self._drained(deadline, patient=False)
+        self._closed = True
+        self._wake.put(None)
+        self._worker.close(summary, max(0.0, deadline - time.monotonic()))
+        if self._drainer is not None:
+            self._drainer.join(max(0.0, min(deadline - time.monotonic(), 1.0)))
+        self._courier.close()
+        if not self._disabled and (unsent := self._spool.count_own()):
+            where = f"wait in {self._spool.folder} for the next start"
+            log.warning("exporter otlp: %s unsent events %s", f"{unsent:,}", where)
+
+    def _send(self, events: Sequence[Event]) -> Sequence[Event]:
+        return self._courier.send(self._resource, events)
+
+    def _keep(self, events: Sequence[Event]) -> None:
+        if self._spool.put(self._resource, events) and not self._closed:
+            self._start_draining()
+
+    def _drop(self, count: int, reason: str) -> None:
+        self._lost = True
+        self._context.count_dropped(count, reason)
+
+    def _drained(self, deadline: float, *, patient: bool) -> bool:
+        """Wait for the files that are in the spool now."""
+        files = [] if self._disabled else self._spool.files()
+        if files:
+            self._start_draining()
+            self._wake.put(None)
+        while files:
+            if not self._spool.waits(files[-1]):
+                files.pop()
+            elif time.monotonic() > deadline or (self._courier.pause and not patient):
+                return False
+            else:
+                time.sleep(_POLL_SECONDS)
+        return not (self._courier.pause and self._spool.files())
+
+    def _start_draining(self) -> None:
+        if self._draining.acquire(blocking=False):
+            try:
+                thread = threading.Thread(target=self._drain, name="luma-spool", daemon=True)
+                thread.start()
+                self._drainer = thread
+            except RuntimeError:  # the interpreter is exiting
+                self._draining.release()
+
+    def _drain(self) -> None:
+        try:
+            while not self._closed and (files := self._spool.files()):
+                for path in files:
+                    if self._closed or self._courier.pause:
+                        break
+                    self._spool.send(path, self._courier.send)
+                else:
+                    if not self._spool.waits(files[0]):
+                        continue
+                try:  # for the collector, or for another process that has the file
+                    self._wake.get(timeout=self._courier.pause or 0.1)
+                except queue.Empty:
+                    pass
+        finally:
+            self._draining.release()
+        if not self._closed and self._spool.files():
+            self._start_draining()

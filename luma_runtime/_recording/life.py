@@ -1,0 +1,151 @@
+"""Closing the open runtimes when the process ends: at exit, on SIGTERM, or as a worker process."""
+
+import _thread
+import atexit
+import math
+import os
+import signal
+import sys
+import time
+from types import FrameType
+
+from luma_runtime._budgets.account import settle_all
+from luma_runtime._recording import current
+from luma_runtime._recording.block import failure
+from luma_runtime._values.process import in_forked_child
+
+CLOSE_SECONDS = 2.0
+_DEFER_SECONDS = 0.5
+_WATCHDOG_SECONDS = 20.0
+# Code that must not be interrupted by closing: it is amid an event, or holds one of our locks.
+_DELICATE = ("luma_runtime._telemetry.", "luma_runtime._budgets.account", "luma_exporters.")
+_DELICATE_FUNCTIONS = ("_end", "_finish", "_close")
+
+_terminated_at: float | None = None
+_closing: list[None] = []  # an item for each runtime that is writing its files just now
+_followed = False
+
+
+class SIGTERM(BaseException):
+    """Never raised. It names the cause in the events."""
+
+
+def started() -> None:
+    """Catch SIGTERM only where it would kill: not under a host's handler, nor as process 1."""
+    _follow_multiprocessing()
+    if os.getpid() != 1 and _wants_sigterm():
+        _replace_handler(signal.SIG_DFL, _on_sigterm)
+
+
+def closing() -> None:
+    _closing.append(None)
+
+
+def closed() -> None:
+    global _terminated_at
+    del _closing[-1:]
+    if _terminated_at is None:
+        if not _wants_sigterm() and not _closing:
+            _replace_handler(_on_sigterm, signal.SIG_DFL)
+    elif not _closing and signal.getsignal(signal.SIGTERM) is _on_sigterm:
+        _terminated_at = -math.inf  # it has waited for this, and must not be outrun by the exit
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def close_all(error: BaseException | None) -> None:
+    deadline = time.monotonic() + CLOSE_SECONDS
+    for runtime in current.OPEN[::-1]:
+        runtime._close(error, max(0.0, deadline - time.monotonic()), dying=True)
+
+
+def _wants_sigterm() -> bool:
+    return any(runtime._handle_sigterm for runtime in current.OPEN.copy())
+
+
+def _replace_handler(expected: object, new: "signal._HANDLER") -> None:
+    if signal.getsignal(signal.SIGTERM) is expected:
+        try:
+            signal.signal(signal.SIGTERM, new)
+        except ValueError:  # only the main thread may
+            pass
+
+
+def _on_sigterm(number: int, frame: FrameType | None) -> None:
+    global _terminated_at
+    if signal.getsignal(signal.SIGTERM) is not _on_sigterm:
+        return  # the host's handler is calling the one that it replaced, and decides what follows
+    _terminated_at = _terminated_at or time.monotonic()
+    patience = _WATCHDOG_SECONDS if _closing else _DEFER_SECONDS * _is_delicate(frame)
+    if time.monotonic() - _terminated_at < patience and _signal_again(0.001):
+        return
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    try:
+        _signal_again(_WATCHDOG_SECONDS)
+        close_all(SIGTERM("the process was terminated"))
+        settle_all()
+    finally:
+        signal.raise_signal(signal.SIGTERM)
+
+
+def _is_delicate(frame: FrameType | None) -> bool:
+    while frame is not None:
+        module = str(frame.f_globals.get("__name__"))
+        if module.startswith(_DELICATE) or (
+            module.startswith("luma_runtime.") and frame.f_code.co_name in _DELICATE_FUNCTIONS
+        ):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _signal_again(delay: float) -> bool:
+    def send() -> None:
+        time.sleep(delay)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    try:
+        _thread.start_new_thread(send, ())
+    except RuntimeError:
+        return False
+    return True
+
+
+def _fatal_error() -> BaseException | None:
+    """What ended the program. A REPL or a test runner leaves its errors in the same place."""
+    error: BaseException | None = getattr(sys, "last_value", None)
+    traceback = getattr(error, "__traceback__", None)
+    outermost = traceback is not None and traceback.tb_frame.f_back is None
+    return error if outermost and not hasattr(sys, "ps1") else None
+
+
+def _follow_multiprocessing() -> None:
+    """Its forked workers skip `atexit`, and run only the finalisers registered once they began."""
+    global _followed
+    util = sys.modules.get("multiprocessing.util")
+    if util is None or not hasattr(util, "register_after_fork"):
+        return
+
+    def at_workers_end(_: object) -> None:
+        util.Finalize(None, _end_worker, exitpriority=-100)
+
+    if not _followed:
+        _followed = True
+        util.register_after_fork(SIGTERM, at_workers_end)
+        if sys.modules["multiprocessing"].parent_process() is not None:
+            at_workers_end(None)
+
+
+def _end_worker() -> None:
+    close_all(failure(sys.exception()))
+    settle_all()
+
+
+def _in_child() -> None:
+    global _terminated_at
+    _terminated_at = None
+    _closing.clear()
+    _follow_multiprocessing()
+
+
+atexit.register(lambda: close_all(_fatal_error()))
+in_forked_child(_in_child)
