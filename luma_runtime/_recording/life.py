@@ -6,6 +6,7 @@ import math
 import os
 import signal
 import sys
+import threading
 import time
 from types import FrameType
 
@@ -23,7 +24,8 @@ _DELICATE_FUNCTIONS = ("_end", "_finish", "_close")
 
 _terminated_at: float | None = None
 _closing: list[None] = []  # an item for each runtime that is writing its files just now
-_followed = False
+_followed = _guarding_forks = False
+_forking = threading.local()
 
 
 class SIGTERM(BaseException):
@@ -34,6 +36,7 @@ def started() -> None:
     """Catch SIGTERM only where it would kill: not under a host's handler, nor as process 1."""
     _follow_multiprocessing()
     if os.getpid() != 1 and _wants_sigterm():
+        _guard_forks()
         _replace_handler(signal.SIG_DFL, _on_sigterm)
 
 
@@ -55,7 +58,10 @@ def closed() -> None:
 def close_all(error: BaseException | None) -> None:
     deadline = time.monotonic() + CLOSE_SECONDS
     for runtime in current.OPEN[::-1]:
-        runtime._close(error, max(0.0, deadline - time.monotonic()), dying=True)
+        # SIGTERM is how a pool dismisses its workers, so it fails only one that is amid work.
+        dismissed = isinstance(error, SIGTERM) and (runtime._exporters.inherited or _is_worker())
+        cause = None if dismissed and not runtime._open_spans else error
+        runtime._close(cause, max(0.0, deadline - time.monotonic()), dying=True)
 
 
 def _wants_sigterm() -> bool:
@@ -68,6 +74,28 @@ def _replace_handler(expected: object, new: "signal._HANDLER") -> None:
             signal.signal(signal.SIGTERM, new)
         except ValueError:  # only the main thread may
             pass
+
+
+def _guard_forks() -> None:
+    """Python forgets a caught signal that reaches a child just as it is born, so it is held back.
+
+    Registered this late so that it is let through only after the runtimes know of the fork.
+    """
+    global _guarding_forks
+    if not _guarding_forks and hasattr(os, "register_at_fork"):
+        _guarding_forks = True
+        os.register_at_fork(before=_hold_back, after_in_parent=_let_in, after_in_child=_let_in)
+
+
+def _hold_back() -> None:
+    ours = signal.getsignal(signal.SIGTERM) is _on_sigterm
+    if ours and signal.SIGTERM not in signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]):
+        _forking.held = True
+
+
+def _let_in() -> None:
+    if _forking.__dict__.pop("held", False):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
 
 
 def _on_sigterm(number: int, frame: FrameType | None) -> None:
@@ -131,13 +159,23 @@ def _follow_multiprocessing() -> None:
     if not _followed:
         _followed = True
         util.register_after_fork(SIGTERM, at_workers_end)
-        if sys.modules["multiprocessing"].parent_process() is not None:
+        if _is_worker():
             at_workers_end(None)
 
 
+def _is_worker() -> bool:
+    parent_process = getattr(sys.modules.get("multiprocessing"), "parent_process", None)
+    return parent_process is not None and parent_process() is not None
+
+
 def _end_worker() -> None:
-    close_all(failure(sys.exception()))
-    settle_all()
+    error = failure(sys.exception())
+    try:
+        # Older Pythons wait for a worker's threads only after this, and they may still record.
+        threading._shutdown()  # type: ignore[attr-defined]
+    finally:
+        close_all(error)
+        settle_all()
 
 
 def _in_child() -> None:

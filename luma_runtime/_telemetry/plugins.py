@@ -69,6 +69,10 @@ class ExporterSet:
     def __bool__(self) -> bool:
         return bool(self._exporters)
 
+    @property
+    def inherited(self) -> bool:
+        return self._inherited
+
     def export(self, event: Event) -> None:
         if self._inherited:
             self._adopt(event)

@@ -190,6 +190,83 @@ if __name__ == "__main__":
     assert (outcomes(written), outcomes()) == ([("work", True)], [])
 
 
+def test_a_worker_waits_for_its_threads_before_it_closes():
+    source = """
+import multiprocessing, threading
+def late():
+    threading.main_thread().join()
+    luma.tool("late")(int)()
+def work():
+    threading.Thread(target=late).start()
+worker = multiprocessing.get_context("fork").Process(target=work)
+worker.start()
+worker.join()
+"""
+    run_python(START.format("") + source)
+    assert outcomes("t.jsonl") == [("late", True)]
+
+
+def test_sigterm_kills_a_child_that_is_just_being_born(tmp_path):
+    source = """
+import signal
+for _ in range(30):
+    if not (child := os.fork()):
+        signal.alarm(20)
+        while True:
+            time.sleep(0.01)
+    os.kill(child, signal.SIGTERM)
+    assert os.waitstatus_to_exitcode(os.wait()[1]) == -signal.SIGTERM
+assert not signal.pthread_sigmask(signal.SIG_BLOCK, [])
+"""
+    run_python(START.format("") + source)
+    assert (outcomes("t.jsonl"), list(tmp_path.glob("t.*.json"))) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("waiting", "last"),
+    [("wait", []), ("luma.tool('open')(wait)", [("open", False), ("error", False)])],
+)
+def test_a_terminated_worker_fails_only_if_it_is_amid_work(waiting, last, tmp_path):
+    source = f"""
+import multiprocessing
+forking = multiprocessing.get_context("fork")
+ready = forking.Semaphore(0)
+def wait():
+    ready.release()
+    while True:
+        time.sleep(0.01)
+def work():
+    luma.tool("done")(int)()
+    {waiting}()
+worker = forking.Process(target=work)
+worker.start()
+ready.acquire()
+worker.terminate()
+worker.join()
+assert worker.exitcode == -15
+"""
+    run_python(START.format("") + source)
+    [written] = tmp_path.glob("t.*.json")
+    assert outcomes(written) == [("done", True), *last]
+
+
+def test_children_that_close_before_they_exit_at_once_reach_the_collector(server):
+    server.default = accepting = Accepting()
+    source = """
+    runtime = luma.Runtime(exporters=[f"otlp:{sys.argv[1]}"]).start()
+    luma.tool("parent")(int)()
+    for _ in range(3):
+        if not os.fork():
+            luma.tool("child")(int)()
+            runtime.close(60)
+            os._exit(0)
+        os.wait()
+    runtime.close(60)
+    """
+    run_python(source, server.url)
+    assert accepting.names == [*["child"] * 3, "parent"]
+
+
 def test_a_thousand_runtimes_leave_nothing_behind(server):
     server.default = Accepting()
     source = """
