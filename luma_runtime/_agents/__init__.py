@@ -1,0 +1,1 @@
+"""Reading what agent programs report, free of processes and pipes."""
