@@ -109,7 +109,8 @@ class LineReader:
             raise TraceError(f"{self._name}, line {self._number + 1}: longer than 32 MB")
 
     def _unusual(self, line: str) -> Iterator[Record]:
-        if not line:
+        # A first line of one brace is a tear, or else other JSON, which the next line will show.
+        if not line or (line == "{" and self._number == 1):
             return
         where = f"{self._name}, line {self._number}"
         try:
@@ -117,8 +118,8 @@ class LineReader:
         except orjson.JSONDecodeError as error:
             if "\0" in line[:4] and self._number == 1:
                 raise TraceError(f"{where}: not UTF-8 text") from None
-            begun = line.startswith('{"type"') or (self._number > 1 and line[0] in "{\0")
-            if not begun and not '{"type"'.startswith(line if self._number > 1 else "no"):
+            begun = '{"type"'.startswith(line[:7])
+            if not begun and not (self._number > 1 and line[0] in "{\0"):
                 raise TraceError(f"{where}: not JSON ({error.msg}), so not a trace") from None
             self._warning(f"{where}: skipped a torn line")
             # Another process may have appended a whole event right after the torn one.

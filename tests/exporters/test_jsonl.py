@@ -45,6 +45,15 @@ def oldest_first(path):
     return [*sorted(path.parent.glob(f"{path.name}.0*")), path]
 
 
+@pytest.mark.parametrize("size", range(1, 9))
+def test_a_first_line_torn_anywhere_is_skipped(path, size):
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(b'{"type":"tool"'[:size])
+    with luma.Runtime(exporters=[f"jsonl:{path}"]):
+        luma.tool("t")(int)()
+    assert [event.name for event in luma.read_trace(path)] == ["t"]
+
+
 def test_an_event_after_a_torn_line_starts_a_line_of_its_own(path, clock):
     torn = b'{"type":"tool","na'
     path.parent.mkdir()
