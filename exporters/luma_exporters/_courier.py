@@ -28,6 +28,7 @@ class Courier:
         self._wait = 0.0
         self._next_try = self._asked_until = 0.0
         self._reasons: dict[str, str] = {}
+        self._closed = False
 
     @property
     def pause(self) -> float:
@@ -41,8 +42,10 @@ class Courier:
     def send(self, resource: Attributes, events: Sequence[Event]) -> Sequence[Event]:
         """Returns the events that must be tried again later."""
         size = len(events)
-        while events and not self.pause:
+        while events and not self.pause and not self._closed:
             outcome = self._request(resource, batch := events[:size])
+            if self._closed and (outcome.retry_after is not None or outcome.too_large):
+                break  # our own closing failed it, which says nothing of the events
             if outcome.retry_after is not None:
                 self._back_off(outcome, outcome.retry_after)
             elif outcome.too_large and len(batch) > 1:
@@ -55,6 +58,7 @@ class Courier:
         return events
 
     def close(self) -> None:
+        self._closed = True
         self._transport.close()
 
     def _request(self, resource: Attributes, events: Sequence[Event]) -> Outcome:

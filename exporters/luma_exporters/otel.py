@@ -59,6 +59,9 @@ class OTelExporter:
         self._flush = HostFlush()
         self._complete = True
 
+    def _host_provider(self) -> object:
+        return trace.get_tracer_provider()
+
     def _emit(self, shared: Tracer, event: Event) -> None:
         trace_id = _number(event.trace_id, 16) or shared.id_generator.generate_trace_id()
         span_id = _number(event.span_id, 8) or shared.id_generator.generate_span_id()

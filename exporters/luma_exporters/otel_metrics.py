@@ -74,6 +74,9 @@ class OTelMetricsExporter:
         if self._worker is not None:
             self._worker.join(deadline - time.monotonic())
 
+    def _host_provider(self) -> object:
+        return metrics.get_meter_provider()
+
     def _start(self) -> None:
         self._worker = threading.Thread(target=self._work, name="luma-otel-metrics", daemon=True)
         try:

@@ -65,8 +65,16 @@ class OTLPExporter:
         """A collector that is down gets one more try, and holds up the exit no longer."""
         deadline = time.monotonic() + timeout
         self._courier.hurry()
-        if self._worker.flush(timeout):
-            self._drained(deadline, patient=False)
+        try:
+            if self._worker.flush(timeout):
+                self._drained(deadline, patient=False)
+        except BaseException:  # Ctrl-C, after which what is queued must still reach the spool
+            deadline = 0.0
+            raise
+        finally:
+            self._stop(summary, deadline)
+
+    def _stop(self, summary: Summary, deadline: float) -> None:
         self._closed = True
         self._wake.put(None)
         self._worker.close(summary, max(0.0, deadline - time.monotonic()))

@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from types import FrameType
 
 from luma_runtime._budgets.account import settle_all
@@ -26,6 +27,7 @@ _terminated_at: float | None = None
 _closing: list[None] = []  # an item for each runtime that is writing its files just now
 _followed = _guarding_forks = False
 _forking = threading.local()
+_postponed: list[object] = []  # the host's providers, which shut down after our exit hook
 
 
 class SIGTERM(BaseException):
@@ -146,6 +148,26 @@ def _fatal_error() -> BaseException | None:
     return error if outermost and not hasattr(sys, "ps1") else None
 
 
+def _before_exit() -> None:
+    """Exit hooks run newest first, so a provider might shut down before our last events."""
+    if _is_worker():  # it ends without our exit hook
+        return
+    for runtime in current.OPEN.copy():
+        for provider in runtime._exporters.host_providers():
+            if (hook := getattr(provider, "_atexit_handler", None)) is not None:
+                atexit.unregister(hook)
+                _postponed.append(provider)
+
+
+def _at_exit() -> None:
+    try:
+        close_all(_fatal_error())
+    finally:
+        for provider in _postponed:
+            if (hook := getattr(provider, "_atexit_handler", None)) is not None:
+                hook()  # which clears the attribute
+
+
 def _follow_multiprocessing() -> None:
     """Its forked workers skip `atexit`, and run only the finalisers registered once they began."""
     global _followed
@@ -185,5 +207,7 @@ def _in_child() -> None:
     _follow_multiprocessing()
 
 
-atexit.register(lambda: close_all(_fatal_error()))
+atexit.register(_at_exit)
+with suppress(RuntimeError):  # the exit has begun already
+    threading._register_atexit(_before_exit)  # type: ignore[attr-defined]
 in_forked_child(_in_child)

@@ -85,6 +85,14 @@ class ExporterSet:
                 self._drops.add(name, 1)
                 self._faults.swallow(f"exporter {name}", error)
 
+    def host_providers(self) -> list[object]:
+        """The OpenTelemetry providers that must outlive these exporters."""
+        return [
+            self._call(name, exporter._host_provider)
+            for name, exporter in self._exporters
+            if hasattr(exporter, "_host_provider")
+        ]
+
     def forked(self) -> None:
         self._inherited = True
         self._early = deque()
@@ -120,12 +128,18 @@ class ExporterSet:
         if self._inherited:  # this child recorded nothing, and the files are its parent's
             return
         deadline = time.monotonic() + timeout
+        interruption: BaseException | None = None
         for name, exporter in self._exporters:
             summary = Summary(metrics=metrics, ok=ok, dropped=self._drops.counts())
-            self._call(name, exporter.close, summary, max(0.0, deadline - time.monotonic()))
+            try:
+                self._call(name, exporter.close, summary, max(0.0, deadline - time.monotonic()))
+            except (KeyboardInterrupt, SystemExit) as error:  # ends the waiting, not the writing
+                interruption, deadline = error, 0.0
         for name, count in self._drops.counts().items():
             if f"exporter {name}" not in self._faults.counts:
                 self._faults.warn_once(f"{name} in all", f"exporter {name} lost {count:,} events")
+        if interruption is not None:
+            raise interruption
 
     def _call(self, name: str, method: Any, *arguments: object) -> Any:
         try:

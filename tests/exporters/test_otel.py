@@ -263,3 +263,55 @@ def test_metric_attributes_are_bounded(points):
 def test_a_target_is_a_mistake(name):
     with pytest.raises(luma.SettingError, match="takes no target"):
         luma.Runtime(exporters=[f"{name}:somewhere"])
+
+
+LATE_PROVIDERS = """
+from opentelemetry import metrics, trace
+from opentelemetry.sdk.metrics import MeterProvider, export as readers
+from opentelemetry.sdk.trace import TracerProvider, export
+
+luma.Runtime(exporters=["otel", "otel-metrics"]).start()
+
+def calls(data):
+    [scope] = [s for s in data.resource_metrics[0].scope_metrics if s.scope.name == "luma-runtime"]
+    [duration] = [metric for metric in scope.metrics if metric.name.endswith("duration")]
+    return f"calls={sum(point.count for point in duration.data.data_points)} "
+
+class Spans(export.ConsoleSpanExporter):
+    def shutdown(self):
+        print("shutdown", end=" ", flush=True)
+
+provider = TracerProvider()
+provider.add_span_processor(export.BatchSpanProcessor(Spans(formatter=lambda s: s.name + " ")))
+trace.set_tracer_provider(provider)
+reader = readers.PeriodicExportingMetricReader(readers.ConsoleMetricExporter(formatter=calls))
+metrics.set_meter_provider(MeterProvider([reader]))
+sys.modules["luma_runtime._recording.life"].CLOSE_SECONDS = 60
+luma.tool("done")(int)()
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "shutdowns"),
+    [("raise KeyError", 1, 1), ("os.kill(os.getpid(), 15)", -15, 0)],
+)
+def test_the_last_events_reach_providers_made_after_the_runtime(ending, status, shutdowns):
+    source = LATE_PROVIDERS + f"(call := luma.llm('open')).__enter__()\n{ending}"
+    words = run_python(source, status=status).stdout.split()
+    assert words[:3] == ["done", "open", "luma"]
+    assert set(words[3:]) - {"shutdown"} == {"calls=1"}
+    assert words.count("shutdown") == shutdowns
+
+
+def test_a_forked_worker_sends_only_its_own_spans():
+    source = """
+import multiprocessing
+worker = multiprocessing.get_context("fork").Process(target=luma.tool("child")(int))
+worker.start()
+worker.join()
+"""
+    assert sorted(run_python(LATE_PROVIDERS + source).stdout.split()) == [
+        "child",
+        "done",
+        "shutdown",
+    ]

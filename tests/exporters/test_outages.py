@@ -14,7 +14,9 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 import luma_runtime as luma
+from luma_exporters._courier import Courier
 from luma_exporters._otlp_settings import read_settings
+from luma_runtime.exporting import BatchWorker
 from tests.support.collector import Accepting, attributes_of, decode, spans_of
 from tests.support.helpers import ROOT, Collect, python_command, run_python, together, wait_until
 from tests.support.server import Answer, Server, free_port
@@ -25,6 +27,7 @@ def spool(monkeypatch, tmp_path):
     monkeypatch.setenv("LUMA_SPOOL_DIR", str(tmp_path / "spool"))
     monkeypatch.setenv("OTEL_BSP_MAX_QUEUE_SIZE", "100")
     monkeypatch.setenv("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "50")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "400")  # a timeout would send events twice
     return tmp_path / "spool"
 
 
@@ -183,3 +186,32 @@ def test_a_spool_of_version_1_is_sent_whole_and_a_later_one_is_left(server):
         wait_until(lambda: not sample.exists())
     assert [span.name for span in spans_of(decode(*server.received))] == ["gpt-4o-mini", "A.m"]
     assert (os.listdir(folder), kept.summaries[0].dropped) == (["later.jsonl"], {"otlp": 1})
+
+
+def test_ctrl_c_while_closing_still_spools_and_writes(server, spool, tmp_path, monkeypatch):
+    def interrupted(self, timeout):
+        monkeypatch.setattr(BatchWorker, "flush", flush)
+        raise KeyboardInterrupt
+
+    server.default, flush = server.hang, BatchWorker.flush
+    runtime = luma.Runtime(exporters=[f"otlp:{server.url}", f"file:{tmp_path}/t.json"]).start()
+    emit(3)
+    monkeypatch.setattr(BatchWorker, "flush", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        runtime.close(600)
+    assert spooled(spool) == len(list(luma.read_trace(tmp_path / "t.json"))) == 3
+
+
+@pytest.mark.parametrize("amid_request", [False, True])
+def test_a_closed_channel_rejects_nothing(amid_request, monkeypatch):
+    def close_and_send(*arguments):
+        courier.close()
+        return send(*arguments)
+
+    drops, events = [], [luma.Event(type="tool", name="t")] * 2
+    courier = Courier(read_settings(f"grpc://127.0.0.1:{free_port()}"), lambda *d: drops.append(d))
+    send = courier._transport.send
+    monkeypatch.setattr(courier._transport, "send", close_and_send)
+    if not amid_request:
+        courier.close()
+    assert (courier.send({}, events), drops) == (events, [])
