@@ -6,64 +6,101 @@
 -- marks   sorted set, in text order, of "LENGTH:SCOPE:STEP:SECOND:TOTAL"
 -- writer  "SERIAL REPLY" of one process's latest charge, so that a repeat changes nothing
 local scopes_key, holds_key, leases_key, marks_key, writer_key = unpack(KEYS)
-local VERSION = 1
-local WRITER_SECONDS = 7 * 86400
+local call, find, format, sub = redis.call, string.find, string.format, string.sub
+local VERSION = "1"
+local WRITER_SECONDS = "604800" -- a week
 local request = cjson.decode(ARGV[1])
 
-local version = redis.call("HGET", scopes_key, "version")
-if version and tonumber(version) > VERSION then
+local version = call("HGET", scopes_key, "version")
+if version and version ~= VERSION and tonumber(version) > tonumber(VERSION) then
   return redis.error_reply("NEWER " .. version)
-elseif not version and redis.call("EXISTS", scopes_key) == 1 then
+elseif not version and call("EXISTS", scopes_key) == 1 then
   return redis.error_reply("WRONGTYPE the scopes have no version")
 end
 
 local now = request.now
 if not now then
-  local time = redis.call("TIME")
+  local time = call("TIME")
   now = time[1] + time[2] / 1e6
 end
-local second = math.floor(now)
+local second, now_text = math.floor(now), format("%.6f", now)
 
 -- Lua's numbers are exact to 15 digits, which is only $1,000, so longer amounts add in halves.
 local function sum(total, amount, sign)
   if #total < 16 and #amount < 16 then
-    return string.format("%d", math.max(0, total + sign * amount))
+    local result = total + sign * amount
+    return result > 0 and format("%d", result) or "0"
   end
-  local low = total:sub(-15) + sign * amount:sub(-15)
-  local high = ("0" .. total:sub(1, -16)) + sign * ("0" .. amount:sub(1, -16))
-  high, low = high + math.floor(low / 1e15), low % 1e15
+  local low = sub(total, -15) + sign * sub(amount, -15)
+  local high = #total > 15 and tonumber(sub(total, 1, -16)) or 0
+  high = #amount > 15 and high + sign * sub(amount, 1, -16) or high
+  if low < 0 then
+    high, low = high - 1, low + 1e15
+  elseif low >= 1e15 then
+    high, low = high + 1, low - 1e15
+  end
   if high > 0 then
-    return string.format("%d%015d", high, low)
+    return format("%d%015d", high, low)
   end
-  return high == 0 and string.format("%d", low) or "0"
+  return high == 0 and format("%d", low) or "0"
 end
 
+local parsed = {}
+
+-- "NAME=" and its amount, for each counter in turn.
+local function items_of(tally)
+  local items = parsed[tally]
+  if not items then
+    items = {}
+    for label, amount in tally:gmatch("([^ =]+=)(%d+)") do
+      items[#items + 1] = label
+      items[#items + 1] = amount
+    end
+    parsed[tally] = items
+  end
+  return items
+end
+
+-- Text is cut by plain searches throughout, which take a fraction of the time of patterns.
 local function add(tally, other, sign, prefix)
   if tally == "" and sign > 0 and not prefix then
-    return (other:gsub("%S+=0%f[%z ]", ""))
+    return other
   elseif tally == other and sign < 0 and not prefix then
     return ""
   end
-  local totals, items = {}, {}
-  for name, amount in tally:gmatch("([^ =]+)=(%d+)") do
-    totals[name] = amount
-  end
-  for name, amount in other:gmatch("([^ =]+)=(%d+)") do
-    name = prefix and prefix .. name or name
-    totals[name] = sum(totals[name] or "0", amount, sign)
-  end
-  for name, amount in pairs(totals) do
-    if amount ~= "0" then
-      items[#items + 1] = name .. "=" .. amount
+  tally = tally == "" and " " or " " .. tally .. " "
+  local items = items_of(other)
+  for index = 1, #items, 2 do
+    local label, amount = " " .. (prefix or "") .. items[index], items[index + 1]
+    local first, last = find(tally, label, 1, true)
+    if first then
+      local beyond = find(tally, " ", last, true)
+      local total = sum(sub(tally, last + 1, beyond - 1), amount, sign)
+      if total == "0" then
+        tally = sub(tally, 1, first - 1) .. sub(tally, beyond)
+      else
+        tally = sub(tally, 1, last) .. total .. sub(tally, beyond)
+      end
+    elseif sign > 0 then
+      tally = label .. amount .. tally
     end
   end
-  return table.concat(items, " ")
+  return sub(tally, 2, -2)
 end
 
 local function load(key)
-  local row = redis.call("HGET", scopes_key, key) or "-1\n\n\n"
-  local last, spent, held, settings = row:match("^(.-)\n(.-)\n(.-)\n(.*)$")
-  return { key = key, last = last, spent = spent, held = held, settings = settings }
+  local row = call("HGET", scopes_key, key) or "-1\n\n\n"
+  local first = find(row, "\n", 1, true)
+  local middle = find(row, "\n", first + 1, true)
+  local last = find(row, "\n", middle + 1, true)
+  return {
+    key = key,
+    last = sub(row, 1, first - 1),
+    spent = sub(row, first + 1, middle - 1),
+    held = sub(row, middle + 1, last - 1),
+    settings = sub(row, last + 1),
+    loaded = row,
+  }
 end
 
 local function row_of(scope)
@@ -81,18 +118,18 @@ end
 
 local function save(scopes)
   local rows = rows_of(scopes)
-  redis.call("HSET", scopes_key, "version", VERSION, unpack(rows))
+  call("HSET", scopes_key, "version", VERSION, unpack(rows))
   return rows
 end
 
 local function reply(result)
-  return cjson.encode({ string.format("%.6f", now), version, result })
+  return cjson.encode({ now_text, version, result })
 end
 
 -- A run's scope lasts only while its supervisor keeps settings on it.
 local function append(scopes, key)
   local scope = load(key)
-  if scope.settings ~= "" or key:sub(1, 4) ~= "run:" then
+  if scope.settings ~= "" or sub(key, 1, 4) ~= "run:" then
     scopes[#scopes + 1] = scope
   end
   return scope
@@ -118,7 +155,7 @@ local function series(key, step)
 end
 
 local function mark(key, step, at)
-  return series(key, step) .. string.format("%012d:", math.max(0, at))
+  return series(key, step) .. format("%012d:", math.max(0, at))
 end
 
 local function charge(scope, amount, prefix)
@@ -128,18 +165,18 @@ local function charge(scope, amount, prefix)
       local step, kept = kind[1], kind[2]
       if math.floor(second / step) > math.floor(last / step) then
         local key = scope.key
-        redis.call("ZADD", marks_key, 0, mark(key, step, second - second % step) .. scope.spent)
+        call("ZADD", marks_key, 0, mark(key, step, second - second % step) .. scope.spent)
         local first, first_kept = series(key, step), mark(key, step, second - kept)
-        redis.call("ZREMRANGEBYLEX", marks_key, "[" .. first, "(" .. first_kept)
+        call("ZREMRANGEBYLEX", marks_key, "[" .. first, "(" .. first_kept)
       end
     end
-    scope.last = string.format("%d", second)
+    scope.last = format("%d", second)
   end
   scope.spent = add(scope.spent, amount, 1, prefix)
 end
 
 local function held_scopes(id)
-  local stored = redis.call("HGET", holds_key, id)
+  local stored = call("HGET", holds_key, id)
   if not stored then
     return nil
   end
@@ -153,8 +190,8 @@ end
 local function lift(id)
   local scopes, amount = held_scopes(id)
   if scopes then
-    redis.call("HDEL", holds_key, id)
-    local live = redis.call("ZREM", leases_key, id) == 1
+    call("HDEL", holds_key, id)
+    local live = call("ZREM", leases_key, id) == 1
     for _, scope in ipairs(scopes) do
       if live then
         scope.held = add(scope.held, amount, -1)
@@ -167,8 +204,8 @@ local function lift(id)
 end
 
 local function expire()
-  for _, id in ipairs(redis.call("ZRANGEBYSCORE", leases_key, "-inf", ("(%.6f"):format(now))) do
-    redis.call("ZREM", leases_key, id)
+  for _, id in ipairs(call("ZRANGEBYSCORE", leases_key, "-inf", "(" .. now_text)) do
+    call("ZREM", leases_key, id)
     local scopes, amount = held_scopes(id)
     for _, scope in ipairs(scopes or {}) do
       scope.held = add(scope.held, amount, -1)
@@ -178,16 +215,15 @@ local function expire()
   end
 end
 
-local function latest_charge()
-  local serial, answer = (redis.call("GET", writer_key) or "0 "):match("^(%d+) (.*)$")
-  return tonumber(serial), answer
+local function latest_serial()
+  return tonumber(call("GETRANGE", writer_key, "0", "20"):match("^%d+")) or 0
 end
 
 local operation = request.operation
 
 if operation == "hold" then
   -- A request that timed out may arrive after its sender has already withdrawn it.
-  if latest_charge() > request.serial then
+  if latest_serial() > request.serial then
     return redis.error_reply("LATE the hold was withdrawn")
   end
   expire()
@@ -195,20 +231,18 @@ if operation == "hold" then
   if repeated then
     save(repeated)
   end
-  local scopes, keys = payers_scopes(), {}
-  local before = rows_of(scopes)
+  local scopes, keys, before = payers_scopes(), {}, {}
   for index, scope in ipairs(scopes) do
-    keys[index] = scope.key
+    keys[index], before[2 * index - 1], before[2 * index] = scope.key, scope.key, scope.loaded
     scope.held = add(scope.held, request.amount, 1)
   end
   save(scopes)
-  redis.call("HSET", holds_key, request.id, cjson.encode({ request.amount, keys }))
-  redis.call("ZADD", leases_key, ("%.6f"):format(now + request.lease), request.id)
+  call("HSET", holds_key, request.id, cjson.encode({ request.amount, keys }))
+  call("ZADD", leases_key, ("%.6f"):format(now + request.lease), request.id)
   return reply(before)
 elseif operation == "settle" then
-  local serial, answer = latest_charge()
-  if request.serial <= serial then
-    return answer
+  if request.serial <= latest_serial() then
+    return call("GET", writer_key):match("^%d+ (.*)$")
   end
   local scopes = request.id and lift(request.id) or payers_scopes()
   if request.amount ~= "" then
@@ -216,8 +250,8 @@ elseif operation == "settle" then
       charge(scope, request.amount)
     end
   end
-  answer = reply(save(scopes))
-  redis.call("SET", writer_key, ("%d "):format(request.serial) .. answer, "EX", WRITER_SECONDS)
+  local answer = reply(save(scopes))
+  call("SET", writer_key, ("%d "):format(request.serial) .. answer, "EX", WRITER_SECONDS)
   return answer
 elseif operation == "look" then
   expire()
@@ -225,7 +259,7 @@ elseif operation == "look" then
 elseif operation == "read" then
   expire()
   local scopes = request.keys and {} or { load("all") }
-  for _, key in ipairs(request.keys or redis.call("HKEYS", scopes_key)) do
+  for _, key in ipairs(request.keys or call("HKEYS", scopes_key)) do
     if request.keys or (key ~= "all" and key ~= "version") then
       scopes[#scopes + 1] = load(key)
     end
@@ -233,13 +267,13 @@ elseif operation == "read" then
   return reply(rows_of(scopes))
 elseif operation == "renew" then
   for _, id in ipairs(request.ids) do
-    redis.call("ZADD", leases_key, "XX", ("%.6f"):format(now + request.lease), id)
+    call("ZADD", leases_key, "XX", ("%.6f"):format(now + request.lease), id)
   end
   return reply(true)
 elseif operation == "total_before" then
   local from = mark(request.key, request.step, request.start)
   local beyond = series(request.key, request.step) .. "~"
-  local found = redis.call("ZRANGEBYLEX", marks_key, "[" .. from, "(" .. beyond, "LIMIT", 0, 1)[1]
+  local found = call("ZRANGEBYLEX", marks_key, "[" .. from, "(" .. beyond, "LIMIT", 0, 1)[1]
   return reply(found and found:sub(#from + 1) or false)
 elseif operation == "swap" then
   local scope = load(request.key)
@@ -249,8 +283,8 @@ elseif operation == "swap" then
   end
   return reply(scope.settings)
 elseif operation == "forget" then
-  redis.call("HDEL", scopes_key, request.key)
+  call("HDEL", scopes_key, request.key)
   local first = #request.key .. ":" .. request.key .. ":"
-  redis.call("ZREMRANGEBYLEX", marks_key, "[" .. first, "(" .. first .. "~")
+  call("ZREMRANGEBYLEX", marks_key, "[" .. first, "(" .. first .. "~")
   return reply(true)
 end

@@ -41,12 +41,12 @@ class RedisLedger:
         return self._snapshot({"operation": "look"}, payer)
 
     def hold(self, hold_id: str, payer: Payer, amount: Tally, lease: float) -> Snapshot:
-        request = {"operation": "hold", "id": hold_id, "amount": encode(amount), "lease": lease}
+        request = {"operation": "hold", "id": hold_id, "amount": _encode(amount), "lease": lease}
         return self._snapshot({**request, "serial": self._serial}, payer)
 
     def settle(self, serial: int, hold_id: str | None, payer: Payer, charge: Tally) -> Snapshot:
         self._serial = serial
-        request = {"operation": "settle", "serial": serial, "amount": encode(charge)}
+        request = {"operation": "settle", "serial": serial, "amount": _encode(charge)}
         return self._snapshot(request if hold_id is None else {**request, "id": hold_id}, payer)
 
     def renew(self, hold_ids: Collection[str], lease: float) -> None:
@@ -82,7 +82,10 @@ class RedisLedger:
         # bookkeeping would add half as much again to each.
         self._connection: Any = self._pool.connection_class(**self._pool.connection_kwargs)
         names = ("scopes", "holds", "leases", "marks", f"writer:{os.urandom(12).hex()}")
-        self._keys = (b"%d" % len(names), *[f"{_TAG}:{name}".encode() for name in names])
+        keys = (b"%d" % len(names), *[f"{_TAG}:{name}".encode() for name in names])
+        source, digest = _script()
+        self._by_digest = _command_start(b"EVALSHA", digest, *keys)
+        self._by_source = _command_start(b"EVAL", source, *keys)
         self._serial = 0
 
     def _snapshot(self, request: dict[str, Any], payer: Payer) -> Snapshot:
@@ -105,11 +108,11 @@ class RedisLedger:
             request["now"] = float(self._clock())
         try:
             try:
-                answer = self._send(b"EVALSHA", _script()[1], request)
+                answer = self._send(self._by_digest, request)
             except (NoScriptError, redis.ConnectionError):
                 # The server is new, has restarted, or closed an idle connection. Every operation
                 # is safe to repeat.
-                answer = self._send(b"EVAL", _script()[0], {**request, "again": True})
+                answer = self._send(self._by_source, {**request, "again": True})
         except (redis.RedisError, OSError) as error:
             raise LedgerError(f"the ledger {self.name} {_cause(error)}") from None
         now, version, result = orjson.loads(answer)
@@ -121,10 +124,10 @@ class RedisLedger:
         self._seen_data = bool(version)
         return float(now), result
 
-    def _send(self, command: bytes, script: bytes, request: dict[str, Any]) -> bytes:
+    def _send(self, start: bytes, request: dict[str, Any]) -> bytes:
         connection = self._connection
         try:
-            connection.send_command(command, script, *self._keys, orjson.dumps(request))
+            connection.send_packed_command([start + _argument(orjson.dumps(request))])
             answer: bytes = connection.read_response()
         except redis.ResponseError:
             raise
@@ -132,6 +135,20 @@ class RedisLedger:
             connection.disconnect()  # or the next request would read this one's answer
             raise
         return answer
+
+
+def _encode(amount: Tally) -> str:
+    """The script keeps no counter that is zero."""
+    return encode({key: n for key, n in amount.items() if n} if 0 in amount.values() else amount)
+
+
+def _command_start(*words: bytes) -> bytes:
+    """A command as it is sent, but for its last argument, which is all that ever changes."""
+    return b"*%d\r\n" % (len(words) + 1) + b"".join(map(_argument, words))
+
+
+def _argument(word: bytes) -> bytes:
+    return b"$%d\r\n%b\r\n" % (len(word), word)
 
 
 def _parse(url: str) -> tuple[redis.ConnectionPool, str]:

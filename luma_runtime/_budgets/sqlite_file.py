@@ -16,6 +16,8 @@ LOCK_SECONDS = 10.0
 _APPLICATION_ID = int.from_bytes(b"Luma")
 _HEADER_BYTES = 100
 _MOST_KNOWN = 1_000
+_FIRST_PAUSE = 0.005
+_LONGEST_PAUSE = 0.025
 
 # Small pages, because each commit writes every page that it touched, whole.
 _SCHEMA = f"""
@@ -65,7 +67,7 @@ class LedgerFile:
 
     def run(self, begin: str, work: Callable[..., _T], *arguments: Any) -> _T:
         """Call `work(cursor, *arguments)` in a transaction, which `work` may commit itself."""
-        deadline = None
+        deadline, pause = None, _FIRST_PAUSE
         while True:
             try:
                 cursor = self._cursor or self._connect()
@@ -90,7 +92,8 @@ class LedgerFile:
                     usual = "is corrupt" if isinstance(error, ValueError) else "can't be used"
                     raise self._error(f"{_CAUSES.get(code, usual)} ({error})") from None
             # SQLite's own wait backs off to 100 ms, which lets busy neighbours starve a waiter.
-            time.sleep(0.0005 + os.urandom(1)[0] / 40_000)
+            time.sleep(pause * (0.5 + os.urandom(1)[0] / 256))
+            pause = min(pause * 2, _LONGEST_PAUSE)
 
     def check_version(self, version: int) -> None:
         if version > VERSION:

@@ -17,8 +17,10 @@ from luma_runtime._values.money import to_decimal
 Rates = dict[str, Fraction]
 TotalBefore = Callable[[str, int], Tally | None]
 
-_USUAL = frozenset(
-    ["USD", tally.TOKENS, tally.HOLDS, tally.UNMETERED, tally.UNPRICED, tally.RUN_MS]
+_NEED_NO_RATE = frozenset(
+    prefix + name
+    for prefix in ("", tally.UNCONFIRMED)
+    for name in ("USD", tally.TOKENS, tally.HOLDS, tally.UNMETERED, tally.UNPRICED, tally.RUN_MS)
 )
 
 
@@ -50,22 +52,27 @@ class BudgetStatus:
 
 def spend_since(scope: ScopeState, start: int | None, total_before: TotalBefore) -> Tally:
     """What a scope spent from `start` on, or in all time, since it was last opened anew."""
-    spent = scope.spent
-    if reset := read_settings(scope.settings).reset:
-        spent = tally.since(spent, reset)
+    reset = read_settings(scope.settings).reset
+    return tally.since(scope.spent, _baseline(scope, reset, start, total_before))
+
+
+def _baseline(
+    scope: ScopeState, reset: Tally, start: int | None, total_before: TotalBefore
+) -> Tally:
+    """The part of a scope's total that came before `start`, or before `reset`."""
     if start is None:
-        return spent
+        return reset
     before = total_before(scope.key, start) if scope.last >= start else None
     if before is None:
-        return {}
-    in_window = tally.since(scope.spent, before)
-    return {key: min(n, spent.get(key, 0)) for key, n in in_window.items()} if reset else in_window
+        return scope.spent
+    return tally.add(tally.since(reset, before), before) if reset else before
 
 
 class Standing:
     """One cap of one scope. Its figures are in the cap's own measure."""
 
     __slots__ = (
+        "_baseline",
         "_before",
         "_now",
         "_rates",
@@ -73,30 +80,49 @@ class Standing:
         "label",
         "missing_rate",
         "scope",
-        "spend",
         "spent",
+        "used",
     )
 
     def __init__(
-        self, scope: ScopeState, cap: Cap, now: float, rates: Rates, total_before: TotalBefore
+        self,
+        scope: ScopeState,
+        cap: Cap,
+        reset: Tally,
+        now: int,
+        rates: Rates,
+        total_before: TotalBefore,
     ) -> None:
         self.scope = scope
         self.cap = cap
         self.label: tuple[str, str | None] | None = None  # in place of the scope's own
-        self._now = max(int(now), scope.last)
+        self.missing_rate: str | None = None
+        self._now = now = now if now > scope.last else scope.last
         self._rates = rates
         self._before = total_before
-        self.spend = spend_since(
-            scope, window_start(cap.window, cap.timezone, self._now), total_before
+        _, currency, window, timezone, hard = cap
+        before = self._baseline = _baseline(
+            scope, reset, window_start(window, timezone, now), total_before
         )
-        self.missing_rate: str | None = None
-        self.spent = self.measure(self.spend, strict=True)
+        if currency is None or (currency == "USD" and _NEED_NO_RATE.issuperset(scope.spent)):
+            counter = currency or tally.TOKENS
+            self.spent = scope.spent.get(counter, 0) - before.get(counter, 0)
+        else:
+            self.spent = self.measure(self.spend, strict=True)
+        self.used = self.spent  # what counts against the limit for good
+        if hard:
+            self.used += self.measure(self.spend, tally.UNCONFIRMED, strict=True)
+
+    @property
+    def spend(self) -> Tally:
+        """Every counter, over this cap's window."""
+        return tally.since(self.scope.spent, self._baseline)
 
     def measure(self, amounts: Tally, prefix: str = "", *, strict: bool = False) -> int:
         """`amounts` in this cap's terms. When `strict`, note a rate that was needed and absent."""
         currency = self.cap.currency
         total = amounts.get(prefix + (currency or tally.TOKENS), 0)
-        if currency is None or (currency == "USD" and _USUAL.issuperset(amounts)):
+        if currency is None or (currency == "USD" and _NEED_NO_RATE.issuperset(amounts)):
             return total
         for key, amount in amounts.items():
             if key.isupper() and len(key) == len(prefix) + 3 and (code := key[-3:]) != currency:
@@ -116,13 +142,6 @@ class Standing:
         return math.inf if unknown else total
 
     @property
-    def used(self) -> int:
-        """What counts against the limit for good."""
-        if self.cap.hard:
-            return self.spent + self.measure(self.spend, tally.UNCONFIRMED, strict=True)
-        return self.spent
-
-    @property
     def names(self) -> tuple[str, str | None]:
         return self.label or split_scope(self.scope.key)
 
@@ -140,12 +159,11 @@ class Standing:
         if cap.window != "24h":
             return calendar_end(cap.window, cap.timezone, self._now)
         early, late = self._now, self._now + DAY + 1
+        reset = read_settings(self.scope.settings).reset
         while early < late:
             middle = (early + late) // 2
-            if (
-                Standing(self.scope, cap, middle, self._rates, self._before).used + needed
-                > cap.limit
-            ):
+            then = Standing(self.scope, cap, reset, middle, self._rates, self._before)
+            if then.used + needed > cap.limit:
                 early = middle + 1
             else:
                 late = middle
@@ -174,14 +192,17 @@ class Standing:
 
 def standings(snapshot: Snapshot, total_before: TotalBefore, rates: Rates) -> list[Standing]:
     """Every cap of the snapshot's scopes. `rates` serve where the ledger has none."""
-    widest = read_settings(snapshot.scopes[0].settings)
+    now, scopes = int(snapshot.now), snapshot.scopes
+    widest = read_settings(scopes[0].settings)
+    rates = widest.rates or rates
     found = []
-    for scope in snapshot.scopes:
-        caps = read_settings(scope.settings).caps
+    for scope in scopes:
+        settings = read_settings(scope.settings)
+        caps = settings.caps
         if not caps and scope.key.startswith("task:"):
             caps = widest.task_defaults
         for cap in caps:
-            found.append(Standing(scope, cap, snapshot.now, widest.rates or rates, total_before))
+            found.append(Standing(scope, cap, settings.reset, now, rates, total_before))
     return found
 
 
