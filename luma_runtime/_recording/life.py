@@ -19,6 +19,7 @@ from luma_runtime._values.process import in_forked_child
 CLOSE_SECONDS = 2.0
 _DEFER_SECONDS = 0.5
 _WATCHDOG_SECONDS = 20.0
+_NUDGE_SECONDS = 0.1
 # Code that must not be interrupted by closing: it is amid an event, or holds one of our locks.
 _DELICATE = ("luma_runtime._telemetry.", "luma_runtime._budgets.account", "luma_exporters.")
 _DELICATE_FUNCTIONS = ("_end", "_finish", "_close")
@@ -27,6 +28,7 @@ _terminated_at: float | None = None
 _closing: list[None] = []  # an item for each runtime that is writing its files just now
 _followed = _guarding_forks = False
 _forking = threading.local()
+_wakeup: tuple[int, int] | None = None  # a pipe, in a worker, that tells of each caught signal
 _postponed: list[object] = []  # the host's providers, which shut down after our exit hook
 
 
@@ -40,6 +42,7 @@ def started() -> None:
     if os.getpid() != 1 and _wants_sigterm():
         _guard_forks()
         _replace_handler(signal.SIG_DFL, _on_sigterm)
+        _watch_worker()
 
 
 def closing() -> None:
@@ -98,6 +101,38 @@ def _hold_back() -> None:
 def _let_in() -> None:
     if _forking.__dict__.pop("held", False):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+
+
+def _watch_worker() -> None:
+    """A signal caught just as the main thread begins to wait on a lock does not end the wait.
+
+    A pool sends SIGTERM at that very moment, keeps the lock, and waits for the worker to die.
+    """
+    global _wakeup
+    ours = signal.getsignal(signal.SIGTERM) is _on_sigterm
+    if _wakeup is not None or not ours or not _is_worker() or sys.platform == "win32":
+        return
+    if threading.current_thread() is threading.main_thread():
+        with suppress(OSError, RuntimeError):
+            reader, writer = _wakeup = os.pipe()
+            os.set_blocking(writer, False)
+            _thread.start_new_thread(_nudge, (reader, threading.get_ident()))
+            _swap_wakeup(-1, writer)
+
+
+def _swap_wakeup(expected: int, new: int) -> None:
+    if (found := signal.set_wakeup_fd(new, warn_on_full_buffer=False)) != expected:
+        with suppress(OSError, ValueError):
+            signal.set_wakeup_fd(found)  # an event loop's
+
+
+def _nudge(reader: int, main_thread: int) -> None:
+    with suppress(OSError):
+        while caught := os.read(reader, 512):
+            if signal.SIGTERM in caught and signal.getsignal(signal.SIGTERM) is _on_sigterm:
+                time.sleep(_NUDGE_SECONDS)
+                if signal.getsignal(signal.SIGTERM) is _on_sigterm:
+                    signal.pthread_kill(main_thread, signal.SIGTERM)
 
 
 def _on_sigterm(number: int, frame: FrameType | None) -> None:
@@ -175,19 +210,29 @@ def _follow_multiprocessing() -> None:
     if util is None or not hasattr(util, "register_after_fork"):
         return
 
-    def at_workers_end(_: object) -> None:
+    def at_workers_end() -> None:
         util.Finalize(None, _end_worker, exitpriority=-100)
+
+    def in_new_worker(_: object) -> None:
+        at_workers_end()
+        if _wakeup is None and signal.getsignal(signal.SIGTERM) is _on_sigterm:
+            signal.set_wakeup_fd(-1)  # any that it inherited is of the parent's event loop
+            _watch_worker()
 
     if not _followed:
         _followed = True
-        util.register_after_fork(SIGTERM, at_workers_end)
+        util.register_after_fork(SIGTERM, in_new_worker)
         if _is_worker():
-            at_workers_end(None)
+            at_workers_end()
 
 
 def _is_worker() -> bool:
-    parent_process = getattr(sys.modules.get("multiprocessing"), "parent_process", None)
-    return parent_process is not None and parent_process() is not None
+    process = sys.modules.get("multiprocessing.process")
+    if process is None or not hasattr(process, "_current_process"):
+        return False
+    # A spawned worker imports the main module before it learns of its parent.
+    importing = hasattr(process.current_process(), "_inheriting")
+    return importing or process.parent_process() is not None
 
 
 def _end_worker() -> None:
@@ -201,9 +246,14 @@ def _end_worker() -> None:
 
 
 def _in_child() -> None:
-    global _terminated_at
+    global _terminated_at, _wakeup
     _terminated_at = None
     _closing.clear()
+    if _wakeup is not None:
+        (reader, writer), _wakeup = _wakeup, None
+        _swap_wakeup(writer, -1)
+        os.close(reader)
+        os.close(writer)
     _follow_multiprocessing()
 
 

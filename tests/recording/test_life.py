@@ -250,6 +250,34 @@ assert worker.exitcode == -15
     assert outcomes(written) == [("done", True), *last]
 
 
+def test_a_worker_dies_of_a_sigterm_that_did_not_interrupt_its_wait():
+    source = """
+import multiprocessing, signal, threading
+def send():
+    main = threading.main_thread().ident
+    while sys._current_frames()[main].f_code.co_name != "wait_for_ever":
+        time.sleep(0.001)
+    signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+def wait_for_ever(lock):
+    lock.acquire()
+def work():
+    signal.alarm(20)
+    if not (child := os.fork()):
+        os.kill(os.getpid(), signal.SIGTERM)
+    os.wait()
+    (lock := threading.Lock()).acquire()
+    with luma.tool("open"):
+        threading.Thread(target=send).start()
+        wait_for_ever(lock)
+worker = multiprocessing.get_context("fork").Process(target=work)
+worker.start()
+worker.join()
+assert worker.exitcode == -signal.SIGTERM
+"""
+    run_python(START.format("") + source)
+    assert outcomes("t.jsonl") == [("open", False), ("error", False)]
+
+
 def test_children_that_close_before_they_exit_at_once_reach_the_collector(server):
     server.default = accepting = Accepting()
     source = """
