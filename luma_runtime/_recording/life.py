@@ -141,11 +141,26 @@ def _on_sigterm(number: int, frame: FrameType | None) -> None:
         return  # the host's handler is calling the one that it replaced, and decides what follows
     _terminated_at = _terminated_at or time.monotonic()
     patience = _WATCHDOG_SECONDS if _closing else _DEFER_SECONDS * _is_delicate(frame)
-    if time.monotonic() - _terminated_at < patience and _signal_again(0.001):
+    if time.monotonic() - _terminated_at < patience and _signal_again(0.001, _on_sigterm):
+        # The sender runs when the main thread lets go to write, so in a burst always amid an event.
+        if not _closing:
+            sys.setprofile(_terminate_when_clear)
         return
+    _terminate()
+
+
+def _terminate_when_clear(frame: FrameType, event: str, _: object) -> None:
+    if event == "return" and not _is_delicate(frame.f_back):
+        sys.setprofile(None)
+        if not _closing and signal.getsignal(signal.SIGTERM) is _on_sigterm:
+            _terminate()
+
+
+def _terminate() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     try:
-        _signal_again(_WATCHDOG_SECONDS)
+        sys.setprofile(None)
+        _signal_again(_WATCHDOG_SECONDS, signal.SIG_DFL)
         close_all(SIGTERM("the process was terminated"))
         settle_all()
     finally:
@@ -163,10 +178,11 @@ def _is_delicate(frame: FrameType | None) -> bool:
     return False
 
 
-def _signal_again(delay: float) -> bool:
+def _signal_again(delay: float, handler: object) -> bool:
     def send() -> None:
         time.sleep(delay)
-        os.kill(os.getpid(), signal.SIGTERM)
+        if signal.getsignal(signal.SIGTERM) is handler:
+            os.kill(os.getpid(), signal.SIGTERM)
 
     try:
         _thread.start_new_thread(send, ())

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import textwrap
 from decimal import Decimal
 
 import pytest
@@ -96,6 +97,17 @@ for number in itertools.count():
     with open("t.json") as file:
         assert json.load(file)["events"] == events
     assert metrics["toolCalls"] == len(events) - 1 > after
+
+
+def test_sigterm_amid_an_event_waits_for_that_event_only():
+    source = """
+    sys.modules["luma_runtime._recording.life"]._DEFER_SECONDS = 60
+    runtime.bus.subscribe(lambda event: event.ok and os.kill(os.getpid(), 15))
+    luma.tool("first")(int)()
+    luma.tool("second")(int)()
+    """
+    run_python(START.format("") + textwrap.dedent(source), status=-signal.SIGTERM)
+    assert outcomes() == outcomes("t.jsonl") == [("first", True), ("error", False)]
 
 
 def test_sigterm_while_closing_waits_for_the_files():
