@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from luma_runtime._budgets.guard import BudgetGuard
     from luma_runtime._budgets.hold import Hold
+    from luma_runtime._budgets.limits import Limits
     from luma_runtime._budgets.rules import BudgetAlert
     from luma_runtime._budgets.standing import BudgetStatus
     from luma_runtime._instrument.clients import instrument
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from luma_runtime._recording.span import annotate
     from luma_runtime._recording.tools import tool
     from luma_runtime._redaction.redactor import Redactor
+    from luma_runtime._supervisor.results import RunResult, RunSnapshot, RunUsage
+    from luma_runtime._supervisor.run import SupervisedRun, supervise
     from luma_runtime._telemetry.bus import EventBus
     from luma_runtime._telemetry.exporter import Exporter, ExporterContext, Summary
     from luma_runtime._telemetry.metrics import MetricsAggregator
@@ -55,6 +58,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "_budgets.guard": ["BudgetGuard"],
     "_budgets.hold": ["Hold"],
+    "_budgets.limits": ["Limits"],
     "_budgets.rules": ["BudgetAlert"],
     "_budgets.standing": ["BudgetStatus"],
     "_instrument.clients": ["instrument"],
@@ -69,6 +73,8 @@ _MODULES = {
     "_recording.span": ["annotate"],
     "_recording.tools": ["tool"],
     "_redaction.redactor": ["Redactor"],
+    "_supervisor.results": ["RunResult", "RunSnapshot", "RunUsage"],
+    "_supervisor.run": ["SupervisedRun", "supervise"],
     "_telemetry.bus": ["EventBus"],
     "_telemetry.exporter": ["Exporter", "ExporterContext", "Summary"],
     "_telemetry.metrics": ["MetricsAggregator"],
@@ -121,14 +127,19 @@ __all__ = [
     "LLMEvent",
     "LedgerError",
     "LimitExceeded",
+    "Limits",
     "LumaError",
     "MetricsAggregator",
     "ParallelOverEvent",
     "QueryEvent",
     "Redactor",
+    "RunResult",
+    "RunSnapshot",
+    "RunUsage",
     "Runtime",
     "SettingError",
     "Summary",
+    "SupervisedRun",
     "ToolEvent",
     "Totals",
     "TraceCapture",
@@ -147,6 +158,7 @@ __all__ = [
     "parallel_over",
     "query",
     "read_trace",
+    "supervise",
     "task",
     "tool",
     "validation",

@@ -85,6 +85,20 @@ class Admission:
             worst = unknown and account in self._hard
             self._lift(account, {**self._estimate.amount, **charge} if worst else charge, wait)
 
+    def reduce(self, amount: Tally) -> None:
+        """Hold only `amount` from now on. The new hold comes first, so nobody slips in between."""
+        self._estimate = self._estimate._replace(amount=amount)
+        self._amount = {**amount, tally.HOLDS: 1}
+        for account, holds in self._holds.items():
+            if holds:
+                try:
+                    account.use(account.hold, self._payer, self._amount, self._owner, holds)
+                    holds.reverse()
+                except LedgerError:
+                    pass
+                if len(holds) > 1:
+                    self._lift(account, {}, True)
+
     async def written(self) -> None:
         """After `resolve(wait=False)`, wait until the ledgers have the charge."""
         for account in self._accounts:

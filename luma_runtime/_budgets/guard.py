@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from luma_runtime._budgets.account import LEASE_SECONDS, WAIT_SECONDS, Account
 from luma_runtime._budgets.hold import Hold
-from luma_runtime._budgets.ledger import Payer
+from luma_runtime._budgets.ledger import Payer, Snapshot
+from luma_runtime._budgets.limits import Limits, resolve, store
 from luma_runtime._budgets.rules import BudgetAlert
 from luma_runtime._budgets.settings import (
     EVERY_TASK,
@@ -20,6 +21,7 @@ from luma_runtime._budgets.settings import (
 )
 from luma_runtime._budgets.standing import BudgetStatus, tightest_first
 from luma_runtime._budgets.stores import MEMORY, file_of, open_ledger, shared_location
+from luma_runtime._budgets.tally import encode
 from luma_runtime._budgets.windows import check_window
 from luma_runtime._values.errors import LedgerError, SettingError
 from luma_runtime._values.money import Amount, parse_number
@@ -176,12 +178,7 @@ class BudgetGuard:
     def status(self, *, task: str | None = None, group: str | None = None) -> list[BudgetStatus]:
         """Each budget above a task or group, tightest first. With neither, every task's."""
         account = self._account
-        if group is None:
-            payer = Payer(None if task is None else check_name(task, "task"))
-            read = functools.partial(account.ledger.look, payer)
-        else:
-            keys = [EVERY_TASK, _place(UNSET if task is None else task, group, False)[0]]
-            read = functools.partial(account.ledger.read, keys)
+        read = scopes_above(account, task, group)
         return [
             found.status()
             for found in tightest_first(account.use(lambda: account.standings(read())))
@@ -193,10 +190,33 @@ class BudgetGuard:
         """`status`, without blocking the event loop."""
         return await self._account.off_loop(lambda: self.status(task=task, group=group))
 
+    def set_limits(self, limits: Limits, *, task: str = UNSET, group: str = UNSET) -> None:
+        """Store the fields that `limits` gives: for a task, a group, or else every task."""
+        self._account.edit(scope_of(task, group), functools.partial(store, limits))
+
+    def limits(self, *, task: str | None = None, group: str | None = None) -> Limits:
+        """What the next run there would be held to. A field with no limit is `None`."""
+        return resolve(self._account.use(scopes_above(self._account, task, group)).scopes)
+
+    def reset_task(self, task: str) -> None:
+        """Open a task anew: a new disk baseline, hours and spend. Wider scopes keep its spend."""
+        account, key = self._account, scope_key("task", task)
+        totals = encode(account.use(account.ledger.read, [key]).scopes[0].spent)
+        account.edit(key, lambda stored: stored.update(reset=totals, baselines=None))
+
     def on_alert(self, callback: _Callback) -> _Callback:
         """Call `callback` when a charge of this process takes a budget to 80% or 100%."""
         self._account.alert_callbacks.append(callback)
         return callback
+
+
+def scopes_above(account: Account, task: str | None, group: str | None) -> Callable[[], Snapshot]:
+    """A reader, to call inside `use`."""
+    if group is None:
+        payer = Payer(None if task is None else check_name(task, "task"))
+        return functools.partial(account.ledger.look, payer)
+    keys = [EVERY_TASK, scope_of(UNSET if task is None else task, group)]
+    return functools.partial(account.ledger.read, keys)
 
 
 def scope_of(task: str, group: str) -> str:

@@ -21,6 +21,7 @@ from luma_runtime._budgets.settings import (
 )
 from luma_runtime._budgets.windows import WINDOWS
 from luma_runtime._cli.options import (
+    announce,
     json_option,
     ledger_option,
     new_page,
@@ -97,7 +98,7 @@ def _add(name: str, task: str, ledger: str | None) -> None:
     before = _settings(guard, key).group
     guard.assign(task, group=name)
     moved = f', in place of "{before}"' if before not in (None, name) else ""
-    _announce(scope_banner("group", name), f'task "{task}" now spends from it{moved}')
+    announce(scope_banner("group", name), f'task "{task}" now spends from it{moved}')
 
 
 @group.command("remove")
@@ -112,7 +113,7 @@ def _remove(name: str, task: str, ledger: str | None) -> None:
         where = "no group" if present is None else f'group "{present}"'
         raise SettingError(f'task "{task}" is in {where}, not in "{name}"')
     guard.assign(task, group=None)
-    _announce(scope_banner("group", name), f'task "{task}" no longer spends from it')
+    announce(scope_banner("group", name), f'task "{task}" no longer spends from it')
 
 
 @click.command()
@@ -133,7 +134,7 @@ def rate(currency: str | None, usd: str | None, as_json: bool, ledger: str | Non
     if as_json:
         return print_json({"rates": rates})
     listed = ", ".join(f"1 {name} = {worth:f} USD" for name, worth in rates.items())
-    _announce(scope_banner("every task", None), listed or f"no {code or 'currency'} rate is set")
+    announce(scope_banner("every task", None), listed or f"no {code or 'currency'} rate is set")
 
 
 def _budget(
@@ -221,9 +222,3 @@ def _limit(cap: Cap) -> Decimal | int:
 def _settings(guard: BudgetGuard, key: str) -> Settings:
     account = guard._account
     return read_settings(account.use(account.ledger.read, [key]).scopes[0].settings)
-
-
-def _announce(banner: str, change: str) -> None:
-    page = new_page()
-    page.line((banner, "bold"), f": {change}", indent=0)
-    print_page(page)

@@ -43,6 +43,12 @@ def print_page(page: Page) -> None:
     click.echo(str(page).lstrip("\n").encode(encoding, "replace"), nl=False)
 
 
+def announce(banner: str, change: str) -> None:
+    page = new_page()
+    page.line((banner, "bold"), f": {change}", indent=0)
+    print_page(page)
+
+
 def print_json(data: object) -> None:
     """Amounts of money are written as numbers, with every digit."""
 

@@ -4,7 +4,7 @@ import attrs
 import click
 
 from luma_runtime._budgets.overview import overview
-from luma_runtime._budgets.settings import check_name
+from luma_runtime._budgets.settings import EVERY_TASK, check_name, read_settings
 from luma_runtime._cli.options import (
     json_option,
     ledger_option,
@@ -13,7 +13,15 @@ from luma_runtime._cli.options import (
     print_json,
     print_page,
 )
-from luma_runtime._report.spend import budget_table, scope_to_dict, spend_table
+from luma_runtime._report.spend import (
+    budget_table,
+    runs_table,
+    scope_to_dict,
+    show_amount,
+    spend_table,
+)
+from luma_runtime._supervisor.history import run_totals
+from luma_runtime._values.money import to_decimal
 
 
 @click.command()
@@ -26,12 +34,23 @@ def status(task: str | None, as_json: bool, ledger: str | None) -> None:
     guard = open_guard(ledger, to_change=False)
     scopes = overview(guard._account, task)
     budgets = guard.status(task=task) if task else [b for scope in scopes for b in scope.budgets]
+    runs = run_totals(guard._account.ledger, task) if guard._account.shared else []
     if as_json:
         spend = [scope_to_dict(scope) for scope in scopes]
-        return print_json({"budgets": [attrs.asdict(b) for b in budgets], "spend": spend})
+        listed = [attrs.asdict(budget) for budget in budgets]
+        return print_json({"budgets": listed, "spend": spend, "runs": runs})
+    account = guard._account
+    widest = account.use(account.ledger.read, [EVERY_TASK]).scopes[0]
+    defaults = () if task else read_settings(widest.settings).task_defaults
     page = new_page()
-    page.heading("Budgets", "" if budgets else "none")
+    page.heading("Budgets", "" if budgets or defaults else "none")
     budget_table(page, budgets)
+    for cap in defaults:
+        limit = show_amount(to_decimal(cap.limit) if cap.currency else cap.limit, cap.currency)
+        page.line(f"Each task with no budget of its own has {limit} ({cap.window})")
     page.heading("Spend")
     spend_table(page, scopes)
+    if runs:
+        page.heading("Supervised runs", "on this machine, since each task's first")
+        runs_table(page, runs)
     print_page(page)

@@ -225,7 +225,8 @@ class ModelCall(Span):
                 f"{model} reported no usage, so the call is not counted: {self._unmetered_hint}"
             )
         if self._admission is not None:
-            self._admission.resolve(charge, unknown=bool(charge) and "USD" not in charge, wait=wait)
+            unknown = tally.UNMETERED in charge or tally.UNPRICED in charge
+            self._admission.resolve(charge, unknown=unknown, wait=wait)
         elif charge:
             for account in self._accounts:
                 account.note_unbudgeted(self._payer, charge)

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from luma_runtime._budgets import tally
+from luma_runtime._budgets.limits import show
 from luma_runtime._budgets.overview import ScopeOverview
 from luma_runtime._budgets.standing import BudgetStatus
 from luma_runtime._budgets.tally import Tally
@@ -39,7 +40,7 @@ def budget_table(page: Page, budgets: Sequence[BudgetStatus]) -> None:
         amounts = (budget.spent, budget.limit, budget.held, budget.remaining)
         rows.append(
             [
-                _label(budget.scope, budget.name),
+                scope_label(budget.scope, budget.name),
                 window,
                 (bar(share), style),
                 f"{int(share * 100)}%",
@@ -54,7 +55,7 @@ def budget_table(page: Page, budgets: Sequence[BudgetStatus]) -> None:
 
 def spend_table(page: Page, scopes: Sequence[ScopeOverview]) -> None:
     rows = [
-        [_label(s.scope, s.name), s.group or "", *_cells(s.total), *_cells(s.last_day)]
+        [scope_label(s.scope, s.name), s.group or "", *_cells(s.total), *_cells(s.last_day)]
         for s in scopes
     ]
     page.table(["scope", "group", ">cost", ">tokens", ">cost, 24h", ">tokens, 24h"], rows)
@@ -67,7 +68,35 @@ def spend_table(page: Page, scopes: Sequence[ScopeOverview]) -> None:
         if holds := (lost := _unconfirmed(total)).get(tally.HOLDS):
             notes.append(f"{plural(holds, 'unconfirmed hold')} of {tally.describe(lost)}")
         for note in notes:
-            page.line((f"{_label(scope.scope, scope.name)}: {note}", "yellow"))
+            page.line((f"{scope_label(scope.scope, scope.name)}: {note}", "yellow"))
+
+
+def runs_table(page: Page, tasks: Sequence[dict[str, Any]]) -> None:
+    """`tasks` are the totals of their `usage.jsonl`."""
+    rows = []
+    for task in tasks:
+        costs = " + ".join(_brief(amount, code) for code, amount in task["cost"].items())
+        used, window = task["context_used"], task["context_window"]
+        rows.append(
+            [
+                task["task"],
+                f"{task['runs']:,}",
+                show("run", float(task["seconds"])),
+                costs or "unknown",
+                f"{task['tokens']:,}" if task["runs"] > task["runs_without_tokens"] else "unknown",
+                " / ".join(f"{count:,}" for count in (used, window) if count),
+            ]
+        )
+    page.table(["task", ">runs", ">time", ">cost", ">tokens", ">last context"], rows)
+    for task in tasks:
+        missing = [
+            f"{plural(count, 'run')} reported no {what}"
+            for what in ("cost", "tokens")
+            if (count := task[f"runs_without_{what}"])
+        ]
+        if missing:
+            note = f"{', '.join(missing)}: what is not reported can't be capped"
+            page.line((f"{scope_label('task', task['task'])}: {note}", "yellow"))
 
 
 def scope_to_dict(scope: ScopeOverview) -> dict[str, Any]:
@@ -84,7 +113,7 @@ def scope_to_dict(scope: ScopeOverview) -> dict[str, Any]:
     }
 
 
-def _label(scope: str, name: str | None) -> str:
+def scope_label(scope: str, name: str | None) -> str:
     return scope if name is None else f'{scope} "{name}"'
 
 

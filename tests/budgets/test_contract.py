@@ -9,12 +9,16 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+import httpx
+import openai
 import pytest
 
 import luma_runtime as luma
 from luma_runtime._budgets import admission
 from luma_runtime._budgets.ledger import Payer
+from tests.support import replies
 from tests.support.helpers import Clock, pay, spend, wait_until
+from tests.support.server import Answer
 
 NAMES = ["two words", 'it\'s "quoted"', "a/b\\c", "大阪 İş", "a:b{c}%s\n\0*", "all", "version", "7"]
 
@@ -321,3 +325,28 @@ def test_a_wrong_setting_names_its_cause(change, cause):
     with pytest.raises(luma.SettingError, match=cause):
         change(guard)
     assert guard.status() == []
+
+
+def test_a_hard_token_budget_charges_its_hold_for_a_cost_with_no_usage(guard, server):
+    guard.set(tokens=1_000, hard=True)
+    server.script({**replies.chat(), "usage": {"cost": 0.5}})
+    body = {"model": "m", "messages": replies.HELLO, "max_tokens": 300}
+    with luma.Runtime(guard=guard), luma.instrument(httpx.Client()) as client:
+        client.post(f"{server.url}/v1/chat/completions", json=body)
+    assert guard.status()[0].spent > 300
+
+
+def test_an_async_stream_is_charged_once(guard, server):
+    async def main():
+        async with luma.instrument(openai.AsyncOpenAI(base_url=server.url, api_key="x")) as client:
+            create = client.chat.completions.create
+            async for _ in await create(model="m", messages=replies.HELLO, stream=True):
+                pass
+            with pytest.raises(luma.BudgetExceeded):
+                await create(model="m", messages=replies.HELLO)
+
+    guard.set(tokens=15)
+    server.script(Answer(iter(replies.chat_stream()), content_type="text/event-stream"))
+    with luma.Runtime(guard=guard):
+        asyncio.run(main())
+    assert (figures(guard)[0][2:4], len(server.received)) == ((15, 0), 1)

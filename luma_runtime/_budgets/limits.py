@@ -1,0 +1,145 @@
+"""`Limits`: what a run's processes may take, as people type it and as a ledger stores it."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any, Literal, TypeAlias
+
+import attrs
+
+from luma_runtime._budgets.ledger import ScopeState
+from luma_runtime._budgets.settings import read_settings
+from luma_runtime._values.errors import SettingError
+from luma_runtime._values.money import parse_number
+
+Value: TypeAlias = float | Literal["on", "off", "none", "inherit"] | None
+
+_BYTES = {"b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("", 1_000), ("b", 1_000), ("i", 1_024), ("ib", 1_024))
+}
+_SECONDS = {
+    word: seconds
+    for seconds, words in (
+        (1, "s sec secs second seconds"),
+        (60, "m min mins minute minutes"),
+        (3_600, "h hr hrs hour hours"),
+        (86_400, "d day days"),
+    )
+    for word in words.split()
+}
+# Each field's units, with the size of each, and its own.
+_UNITS: dict[str, tuple[dict[str, int], str]] = {
+    "cpu": ({"%": 1, "core": 100, "cores": 100}, "cores"),
+    "memory": (_BYTES, "gb"),
+    "disk": (_BYTES, "gb"),
+    "run": (_SECONDS, "minutes"),
+    "task": (_SECONDS, "hours"),
+    "idle": (_SECONDS, "minutes"),
+}
+_SWITCH = {"on": "on", "true": "on", "off": "off", "false": "off"}
+
+
+def _parse(name: str, given: float | str | None) -> Value:
+    text = str(given).strip().lower()
+    if given is None or text in ("none", "inherit"):
+        return None if given is None else "none" if text == "none" else "inherit"
+    if name == "gpu":
+        if text not in _SWITCH:
+            raise SettingError(f"gpu must be on, off, none or inherit, not {given!r}")
+        return "on" if _SWITCH[text] == "on" else "off"
+    units, own = _UNITS[name]
+    if isinstance(given, str) and re.fullmatch(r"([-+\d.,\s]+[a-z%]+){1,4}", text[:60]):
+        parts = re.findall(r"([-+\d.,\s]+)([a-z%]+)", text)
+        if any(unit not in units for _, unit in parts) or (parts[1:] and units is not _SECONDS):
+            raise SettingError(f"{name} has an unknown unit in {given!r}; a plain number is {own}")
+        number = sum(parse_number(part, name) * units[unit] for part, unit in parts) / Decimal(
+            units[own]
+        )
+    else:
+        number = parse_number(given, name)
+    if not number:
+        raise SettingError(f"{name} must be above 0; write {name}=none for no limit")
+    return float(number)
+
+
+@attrs.frozen(init=False)
+class Limits:
+    """`cpu` is in cores, `memory` and `disk` in GB, `run` and `idle` in minutes, `task` in hours.
+
+    Text may name another unit, as in "512MB" or "90s". `gpu` is "on" or "off". A field that is
+    left out or "inherit" takes the wider scope's value, and "none" lifts that.
+    """
+
+    cpu: Value
+    memory: Value
+    disk: Value
+    gpu: Value
+    run: Value
+    task: Value
+    idle: Value
+
+    def __init__(
+        self,
+        *,
+        cpu: float | str | None = None,
+        memory: float | str | None = None,
+        disk: float | str | None = None,
+        gpu: bool | str | None = None,
+        run: float | str | None = None,
+        task: float | str | None = None,
+        idle: float | str | None = None,
+    ) -> None:
+        for name, given in zip(FIELDS, (cpu, memory, disk, gpu, run, task, idle), strict=True):
+            object.__setattr__(self, name, _parse(name, given))
+
+
+FIELDS = tuple(attrs.fields_dict(Limits))
+
+
+def store(limits: Limits, stored: dict[str, Any]) -> None:
+    """Change a scope's settings by the fields that `limits` gives."""
+    kept = {**stored.get("limits", {}), **_given(limits)}
+    stored["limits"] = {name: value for name, value in kept.items() if value != "inherit"}
+
+
+def sources(scopes: Iterable[ScopeState]) -> dict[str, tuple[Value, str]]:
+    """Each field that is set, with the key of the narrowest scope that sets it."""
+    found = {}
+    for scope in sorted(scopes, key=lambda scope: scope.key):  # all, group:, task:
+        for name, value in read_settings(scope.settings).stored.get("limits", {}).items():
+            if name in FIELDS:
+                found[name] = (value, scope.key)
+    return found
+
+
+def resolve(scopes: Iterable[ScopeState], own: Limits | None = None) -> Limits:
+    """The limits in force. A field with none is `None`."""
+    values: dict[str, Any] = {name: value for name, (value, _) in sources(scopes).items()}
+    values |= {name: value for name, value in _given(own or Limits()).items() if value != "inherit"}
+    return Limits(**{name: value for name, value in values.items() if value != "none"})
+
+
+def base_units(limits: Limits, name: str) -> float | None:
+    """A limit in cores, bytes or seconds."""
+    value = getattr(limits, name)
+    units, own = _UNITS[name]
+    return value * (1 if name == "cpu" else units[own]) if isinstance(value, float) else None
+
+
+def show(name: str, amount: float) -> str:
+    """Cores, bytes or seconds, in the unit that suits them."""
+    if name == "cpu":
+        return f"{amount:g} core{'s' * (amount != 1)}"
+    steps = [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")]
+    if _UNITS[name][0] is _SECONDS:
+        steps = [(3_600, "h"), (60, "min"), (1, "s")]
+    size, unit = next((step for step in steps if amount >= step[0]), steps[-1])
+    return f"{round(amount / size, 2 if amount < 10 * size else 1):g} {unit}"
+
+
+def _given(limits: Limits) -> dict[str, Value]:
+    if not isinstance(limits, Limits):
+        raise SettingError(f"limits must be a Limits, not {type(limits).__name__}")
+    return {name: value for name, value in attrs.asdict(limits).items() if value is not None}

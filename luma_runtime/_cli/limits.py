@@ -1,0 +1,82 @@
+"""`luma-runtime limits`: showing and changing what runs may take."""
+
+import click
+
+from luma_runtime._budgets.guard import UNSET, scopes_above
+from luma_runtime._budgets.limits import FIELDS, Limits, base_units, resolve, show, sources
+from luma_runtime._budgets.settings import split_scope
+from luma_runtime._cli.options import (
+    announce,
+    json_option,
+    ledger_option,
+    new_page,
+    open_guard,
+    print_json,
+    print_page,
+)
+from luma_runtime._report.spend import scope_banner, scope_label
+from luma_runtime._values.errors import SettingError
+
+
+@click.command()
+@click.option("--task", metavar="TASK", help="Of one task, in place of every task.")
+@click.option("--group", metavar="ID", help="Of each task in a group.")
+@json_option
+@ledger_option
+@click.argument("changes", nargs=-1, metavar="[FIELD=VALUE]...")
+def limits(
+    task: str | None, group: str | None, as_json: bool, ledger: str | None, changes: tuple[str, ...]
+) -> None:
+    """Set limits, or show each with the scope that it comes from.
+
+    \b
+    cpu=CORES  memory=GB  disk=GB  gpu=on|off  run=MINUTES  task=HOURS  idle=MINUTES
+    A value may have a unit (512MB, 90s), or be `inherit` or `none`.
+    """
+    if task is not None and group is not None:
+        raise SettingError("give --task or --group, not both")
+    wanted = Limits(**_fields(changes))
+    guard = open_guard(ledger, to_change=bool(changes))
+    if changes:
+        guard.set_limits(
+            wanted, task=UNSET if task is None else task, group=UNSET if group is None else group
+        )
+    scopes = guard._account.use(scopes_above(guard._account, task, group)).scopes
+    found, in_force = sources(scopes), resolve(scopes)
+    origins = {name: split_scope(key) for name, (_, key) in found.items()}
+    if as_json:
+        return print_json(
+            {
+                name: dict(zip(("scope", "name"), origins.get(name, (None, None)), strict=True))
+                | {"value": getattr(in_force, name)}
+                for name in FIELDS
+            }
+        )
+    if changes:
+        kind = "task" if task else "group" if group else "every task"
+        announce(scope_banner(kind, task or group), " ".join(changes))
+    page = new_page()
+    rows = [
+        [name, _value(in_force, name), scope_label(*origins[name]) if name in origins else ""]
+        for name in FIELDS
+    ]
+    page.table(["limit", "value", "from"], rows)
+    print_page(page)
+
+
+def _fields(changes: tuple[str, ...]) -> dict[str, str]:
+    fields: dict[str, str] = {}
+    for change in changes:
+        name, equals, value = change.partition("=")
+        if (name := name.strip().lower()) not in FIELDS or not equals:
+            cause = f"unknown limit {name!r}" if equals else f"{change!r} is not FIELD=VALUE"
+            raise SettingError(f"{cause}: the fields are {', '.join(FIELDS)}")
+        if fields.setdefault(name, value) != value:
+            raise SettingError(f"{name} is given twice")
+    return fields
+
+
+def _value(in_force: Limits, name: str) -> str:
+    if name == "gpu":
+        return str(in_force.gpu or "on")
+    return show(name, amount) if (amount := base_units(in_force, name)) else "none"

@@ -1,0 +1,60 @@
+"""The line on a terminal that shows a run's use against its limits."""
+
+import os
+import re
+import threading
+from collections.abc import Mapping
+
+from luma_runtime._budgets.limits import show
+from luma_runtime._supervisor.results import RunSnapshot
+from luma_runtime._supervisor.streams import write_all
+from luma_runtime._values.money import format_money
+
+_ERASE = b"\r\x1b[K"
+_DRAWS_ITS_OWN = re.compile(rb"\x1b\[(?:\d*[AF]|[\d;]*H|\?1049h)")
+
+
+def describe(use: RunSnapshot, limits: Mapping[str, float | None]) -> str:
+    def of(name: str) -> str:
+        return f" / {show(name, limit)}" if (limit := limits[name]) else ""
+
+    cores = f" / {limit:.0%}" if (limit := limits["cpu"]) else ""
+    parts = [f"CPU {use.cpu_cores:.0%}{cores}{' slowed' * use.slowed}"]
+    parts.append(show("memory", use.memory_bytes) + of("memory"))
+    if use.disk_bytes is not None:
+        parts.append(f"disk +{show('disk', use.disk_bytes)}{of('disk')}")
+    parts.append(f"{use.processes} process{'es' * (use.processes != 1)}")
+    parts.append(show("run", round(use.seconds)) + of("run"))
+    if use.usage.cost is not None:
+        parts.append(format_money(round(use.usage.cost, 4), use.usage.currency or "USD"))
+    return " · ".join(parts + ["waiting for you"] * use.waiting)
+
+
+class LiveLine:
+    """Drawn only on an empty line, and never once the command moves the cursor itself."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._shown = self._mid_line = self._yielded = False
+
+    def pass_on(self, descriptor: int, chunk: bytes) -> None:
+        if not os.isatty(descriptor):
+            return write_all(descriptor, chunk)
+        with self._lock:
+            self._erase()
+            write_all(descriptor, chunk)
+            self._mid_line = not re.search(rb"\n(\x1b\[[\d;]*m)*\Z", chunk[-64:])
+            self._yielded |= bool(_DRAWS_ITS_OWN.search(chunk))
+
+    def draw(self, text: str | None) -> None:
+        with self._lock:
+            self._erase()
+            if text and not self._mid_line and not self._yielded:
+                width = (os.get_terminal_size(2).columns or 80) - 1
+                write_all(2, f"\x1b[2m{text[:width]}\x1b[0m".encode())
+                self._shown = True
+
+    def _erase(self) -> None:
+        if self._shown:
+            self._shown = False
+            write_all(2, _ERASE)

@@ -1,0 +1,113 @@
+"""What is settled before a run starts: its command, its limits, and what the keeper is told."""
+
+import os
+import shutil
+import socket
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from luma_runtime._agents.output import KINDS, cap_arguments
+from luma_runtime._budgets import tally
+from luma_runtime._budgets.account import Account
+from luma_runtime._budgets.ledger import Payer
+from luma_runtime._budgets.limits import FIELDS, Limits, base_units, resolve, show
+from luma_runtime._budgets.standing import spend_since
+from luma_runtime._keeper import disk, gpu
+from luma_runtime._values.errors import LedgerError, LimitExceeded, SettingError
+
+StrPath = str | os.PathLike[str]
+_MOST_BASELINES = 64  # folders remembered for a task
+
+
+def check_command(command: Sequence[StrPath], cwd: str, env: Mapping[str, str]) -> list[str]:
+    if os.name != "posix":
+        raise LimitExceeded("supervised runs need Linux or macOS")
+    if isinstance(command, str | bytes | os.PathLike) or not command:
+        raise SettingError('a command is a list of words, such as ["make", "test"]')
+    words = [os.fsdecode(word) for word in command]
+    if not os.path.isdir(cwd):
+        raise SettingError(f"the working folder {cwd} does not exist")
+    program = os.path.join(cwd, words[0]) if os.sep in words[0] else words[0]
+    path = os.pathsep.join(os.path.join(cwd, folder) for folder in os.get_exec_path(env))
+    if shutil.which(program, path=path) is None:
+        cause = (
+            "is not executable"
+            if os.sep in program and os.path.exists(program)
+            else "was not found"
+        )
+        raise SettingError(f"the command {words[0]!r} {cause}")
+    return words
+
+
+def check_agent(agent: str | None, command: Sequence[str], pass_cap: bool) -> None:
+    if agent is not None and agent not in KINDS:
+        raise SettingError(f"unknown agent {agent!r}: use one of {', '.join(KINDS)}")
+    if pass_cap and (agent is None or cap_arguments(agent, command, Decimal(1)) is None):
+        raise SettingError("pass_cap needs an agent that takes a cap of its own, such as claude")
+
+
+def limits_in_force(account: Account, task: str, own: Limits | None) -> Limits:
+    """Raises if one is used up, or can't be enforced."""
+    try:
+        scopes = account.use(account.ledger.look, Payer(task)).scopes
+    except LedgerError as error:
+        if not account.fail_open:
+            raise
+        account.go_unchecked(error)
+        scopes = []
+    limits = resolve(scopes, own)
+    if limits.gpu == "off" and (obstacle := gpu.obstacle()):
+        raise LimitExceeded(f"gpu=off can't be enforced here: {obstacle}")
+    if scopes and (allowed := base_units(limits, "task")):
+        used = spend_since(scopes[1], None, account.total_before).get(tally.RUN_MS, 0) / 1_000
+        if used >= allowed:
+            raise _used_up("task", task, used, allowed)
+    return limits
+
+
+def disk_baselines(
+    account: Account, task: str, folders: Iterable[StrPath], allowed: float
+) -> dict[str, int]:
+    """Each folder's size when the task first ran there under a disk limit."""
+    paths = {Path(folder).expanduser().resolve() for folder in folders}
+    sizes = {str(p): disk.folder_bytes(str(p)) for p in paths if not paths.intersection(p.parents)}
+    machine, baselines = socket.gethostname(), {}
+
+    def remember(stored: dict[str, Any]) -> None:
+        known = stored.get("baselines", {})
+        for folder, size in sizes.items():
+            key = f"{machine}:{os.fsencode(folder).decode(errors='backslashreplace')}"
+            baselines[folder] = known[key] = known.pop(key, size)
+        stored["baselines"] = dict(list(known.items())[-max(_MOST_BASELINES, len(sizes)) :])
+
+    try:
+        account.edit(f"task:{task}", remember)
+    except LedgerError:
+        if not account.fail_open:
+            raise
+        return sizes
+    if (grown := sum(max(0, sizes[f] - before) for f, before in baselines.items())) >= allowed:
+        raise _used_up("disk", task, grown, allowed)
+    return baselines
+
+
+def keeper_orders(limits: Limits) -> dict[str, Any]:
+    return {
+        **{name: base_units(limits, name) for name in FIELDS if name != "gpu"},
+        "denied_devices": gpu.DEVICES if limits.gpu == "off" else None,
+        "system": sys.platform,
+    }
+
+
+def reached(name: str, measured: float, allowed: float) -> str:
+    subject = {"disk": "disk growth", "run": "run time", "task": "task time", "idle": "idle time"}
+    limit = show(name, allowed)
+    return f"{subject.get(name, name)} reached {show(name, measured)}; the limit is {limit}"
+
+
+def _used_up(name: str, task: str, measured: float, allowed: float) -> LimitExceeded:
+    advice = f"Raise the {name} limit, or reset the task"
+    return LimitExceeded(f'Task "{task}" may not run: {reached(name, measured, allowed)}. {advice}')

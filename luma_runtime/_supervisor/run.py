@@ -1,0 +1,281 @@
+"""`supervise` and `SupervisedRun`: running a command under limits and budgets."""
+
+import atexit
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from types import TracebackType
+from typing import Any, Self, TypedDict, Unpack
+
+import attrs
+
+from luma_runtime._agents import output as agents
+from luma_runtime._agents.sessions import Sessions
+from luma_runtime._budgets.guard import BudgetGuard
+from luma_runtime._budgets.ledger import Payer
+from luma_runtime._budgets.limits import Limits
+from luma_runtime._budgets.settings import check_name
+from luma_runtime._context import current_frame
+from luma_runtime._keeper.channel import Message
+from luma_runtime._keeper.portable import MARK, sweep
+from luma_runtime._supervisor import preflight
+from luma_runtime._supervisor.funds import Funds
+from luma_runtime._supervisor.keeper_link import KeeperLink
+from luma_runtime._supervisor.meter import Meter
+from luma_runtime._supervisor.oversight import Oversight
+from luma_runtime._supervisor.preflight import StrPath
+from luma_runtime._supervisor.record import RunRecord
+from luma_runtime._supervisor.results import RunResult, RunSnapshot
+from luma_runtime._supervisor.streams import Stream, Streams, same_place, start_thread, write_all
+from luma_runtime._supervisor.task_folder import TaskFolder
+from luma_runtime._values.errors import LedgerError, SettingError
+from luma_runtime._values.money import Amount
+from luma_runtime._values.process import Living
+
+GRACE_SECONDS = 10.0
+
+
+class _Options(TypedDict, total=False):
+    task: str | None
+    guard: BudgetGuard | None
+    limits: Limits | None
+    agent: str | None
+    max_cost: Amount | None
+    max_tokens: int | None
+    pass_cap: bool
+    cwd: StrPath | None
+    env: Mapping[str, str] | None
+    folders: Iterable[StrPath]
+    stdin: Stream
+    stdout: Stream
+    stderr: Stream
+
+
+def supervise(command: Sequence[StrPath], **options: Unpack[_Options]) -> RunResult:
+    """Run a command to its end. The options are `SupervisedRun`'s."""
+    with SupervisedRun(command, **options) as run:
+        return run.wait()
+
+
+class SupervisedRun:
+    """A command that starts at once, or raises `BudgetExceeded` or `LimitExceeded`.
+
+    `wait()` for it or `await` it. Leaving a `with` block stops it. `task` defaults to the current
+    one, and `guard` to `BudgetGuard.shared()`. `agent` says how to read its output. `max_cost` and
+    `max_tokens` cap this run, and are held while it lasts. `pass_cap` gives the agent the tightest
+    remainder as a cap of its own. `folders` count for `disk`, beside `cwd`. The rest are as in
+    `subprocess.run`.
+    """
+
+    _watches_output = False
+
+    def __init__(
+        self,
+        command: Sequence[StrPath],
+        *,
+        task: str | None = None,
+        guard: BudgetGuard | None = None,
+        limits: Limits | None = None,
+        agent: str | None = None,
+        max_cost: Amount | None = None,
+        max_tokens: int | None = None,
+        pass_cap: bool = False,
+        cwd: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+        folders: Iterable[StrPath] = (),
+        stdin: Stream = None,
+        stdout: Stream = None,
+        stderr: Stream = None,
+    ) -> None:
+        scope, cwd = current_frame().scope, os.path.abspath(cwd or os.curdir)
+        env = dict(os.environ if env is None else env)
+        words = preflight.check_command(command, cwd, env)
+        preflight.check_agent(agent, words, pass_cap)
+        if task is None and scope.task is None:
+            raise SettingError("a run needs a task: give task=, or start it inside task()")
+        self._task = task = check_name(scope.task if task is None else task, "task")
+        self._agent, self._id = agent, os.urandom(8).hex()
+        account = (guard or BudgetGuard.shared())._account
+        self._funds = Funds(account, scope, Payer(task, self._id), max_cost, max_tokens)
+        self._limits = preflight.limits_in_force(account, task, limits)
+        self._folder = TaskFolder(account.ledger, task)
+        for abandoned in self._folder.abandoned_runs():
+            sweep(abandoned)
+            with suppress(LedgerError):
+                account.use(account.ledger.forget, f"run:{abandoned}")
+        env |= {"LUMA_TASK": task, MARK: self._id}
+        if account.ledger.location is not None:
+            env["LUMA_LEDGER"] = account.ledger.location
+        self._orders = orders = preflight.keeper_orders(self._limits)
+        with ExitStack() as undo:
+            self._funds.open()
+            undo.callback(self._funds.release)
+            if orders["disk"]:
+                if env.get("TMPDIR") in (None, os.environ.get("TMPDIR")):
+                    env["TMPDIR"] = self._folder.temporary()
+                named = [folders] if isinstance(folders, str | os.PathLike) else folders
+                counted = [cwd, env["TMPDIR"], *named]
+                orders["baselines"] = preflight.disk_baselines(
+                    account, task, counted, orders["disk"]
+                )
+            if agent and pass_cap and (left := self._funds.look(0).remainder_usd):
+                words = agents.cap_arguments(agent, words, left) or words
+            protocol = agent is not None and agents.speaks_protocol(agent, words)
+            orders |= {"command": words, "cwd": cwd, "env": env, "run_id": self._id}
+            orders |= {"protocol": protocol, "grace": GRACE_SECONDS}
+            self._running = undo.enter_context(self._folder.mark_running(self._id))
+            undo.callback(self._folder.mark_ended, self._id)
+            self._streams = Streams(self._write)
+            undo.callback(self._streams.close)
+            self._launch(stdin, stdout, stderr)
+            undo.pop_all()
+        self._follow(account.fail_open)
+
+    @property
+    def pid(self) -> int:
+        """Of the command."""
+        return self._link.pid
+
+    def snapshot(self) -> RunSnapshot:
+        sample = {key: value for key, value in self._oversight.sample.items() if key != "peak"}
+        return RunSnapshot(**sample, waiting=self._meter.waiting, usage=self._meter.usage())
+
+    def stop(self) -> None:
+        """Cancel the agent's turn, and kill the tree if it lasts ten seconds. Returns at once."""
+        self._oversight.order(stop="user")
+
+    def wait(self, timeout: float | None = None) -> RunResult:
+        """Raises `TimeoutError`, and leaves the run going, after `timeout` seconds."""
+        return self._result.result(timeout)
+
+    def __await__(self) -> Generator[Any, None, RunResult]:
+        """Cancelling the task that awaits a run stops it."""
+        import asyncio
+
+        try:
+            return (yield from asyncio.wrap_future(self._result).__await__())
+        except asyncio.CancelledError:
+            self.stop()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.stop()
+        try:
+            self._result.exception()
+        except BaseException:  # a second Ctrl-C
+            self._kill()
+            raise
+
+    def _kill(self) -> None:
+        self._oversight.order(stop="user", kill=True)
+        with suppress(TimeoutError):
+            self._result.exception(2)
+
+    def _write(self, descriptor: int, chunk: bytes) -> None:
+        write_all(descriptor, chunk)
+
+    def _launch(self, stdin: Stream, stdout: Stream, stderr: Stream) -> None:
+        agent, orders, streams = self._agent, self._orders, self._streams
+        sessions = Sessions(self._folder.path.parent / ".conversations")
+        output = agents.AgentOutput(agent, orders["command"], sessions) if agent else None
+        self._meter = meter = Meter(output, self._funds, lambda: self._link.wake())
+        # Under `disk` too: a command could not append to a log that is larger than the limit.
+        watch = self._watches_output or bool(orders["idle"] or orders["disk"])
+        if stderr == subprocess.STDOUT or (watch and not agent and same_place(stdout, stderr)):
+            stderr = subprocess.STDOUT
+        else:
+            stderr = streams.output(2, stderr, None, watch)
+        stdin = streams.input(stdin, meter.hear_input if orders["protocol"] else None)
+        stdout = streams.output(1, stdout, meter.hear_output if agent else None, watch)
+        self._link = KeeperLink(orders, stdin, stdout, stderr)
+
+    def _follow(self, fail_open: bool) -> None:
+        self._start = time.time_ns() // 1_000_000
+        self._record = RunRecord(self._agent or "command", self._task)
+        self._oversight = Oversight(
+            self._link,
+            self._streams,
+            self._meter,
+            self._funds,
+            self._record,
+            task_seconds=self._orders["task"],
+            is_agent=self._agent is not None,
+            protocol=self._orders["protocol"],
+            fail_open=fail_open,
+        )
+        self._result: Future[RunResult] = Future()
+        self._result.set_running_or_notify_cancel()
+        _runs.add(self)
+        atexit.register(self._kill)
+        self._streams.start()
+        start_thread(self._see_through)
+
+    def _see_through(self) -> None:
+        try:
+            try:
+                ending = self._oversight.follow()
+            finally:
+                seconds = self._oversight.seconds
+                self._link.close()
+            if ending is None:
+                sweep(self._id)
+            self._result.set_result(self._conclude(ending, seconds))
+        except BaseException as error:
+            self._funds.release()
+            self._result.set_exception(error)
+        finally:
+            atexit.unregister(self._kill)
+
+    def _conclude(self, ending: Message | None, seconds: float) -> RunResult:
+        self._streams.finish()
+        self._meter.hear_the_end()
+        self._meter.book(self._record)
+        self._funds.close(seconds, is_agent=self._agent is not None)
+        self._folder.mark_ended(self._id)
+        self._running.close()
+        stopped: Any = ending["stopped"] if ending else {"by": "user"}
+        by = stopped and stopped["by"]
+        reason = self._oversight.reasons.get(by) if ending else "the run's keeper was killed"
+        if by and not reason:
+            reason = preflight.reached(by, stopped["measured"], self._orders[by])
+        sample, captured = self._oversight.sample, self._streams.captured
+        result = RunResult(
+            returncode=ending["returncode"] if ending else -signal.SIGKILL,
+            stopped_by=by,
+            message=reason and f"Stopped: {reason}",
+            usage=self._meter.usage(),
+            seconds=round(sample.get("seconds", seconds), 3),
+            cpu_seconds=round(sample.get("cpu_seconds", 0.0), 3),
+            peak_memory_bytes=sample.get("peak", {}).get("memory_bytes", 0),
+            stdout=b"".join(captured.pop(1)) if 1 in captured else None,
+            stderr=b"".join(captured.pop(2)) if 2 in captured else None,
+        )
+        facts = {"returncode": result.returncode, "stopped_by": by}
+        line = {"task": self._task, "agent": self._agent, "start": self._start}
+        self._folder.append(
+            {**line, "seconds": result.seconds, **facts, **attrs.asdict(result.usage)}
+        )
+        error = result.message or (
+            f"exit status {result.returncode}" if result.returncode else None
+        )
+        self._record.ended(error, {**facts, "peak": sample.get("peak", {})})
+        return result
+
+    def _after_fork(self) -> None:
+        """A forked child's copies would hide the host's death from the keeper."""
+        atexit.unregister(self._kill)
+        self._link.let_go()
+        self._streams.close()
+        self._running.close()
+
+
+_runs = Living(after_fork=SupervisedRun._after_fork)

@@ -1,0 +1,1 @@
+"""Checking a value against a schema, with an event for each rule."""
