@@ -14,10 +14,16 @@ from luma_runtime._values.terminal import printable
 # Each command's module, which is loaded only when the command is used.
 _COMMANDS = {
     "trace": "trace",
+    "report": "report",
+    "view": "view",
     "budget": "budgets",
     "group": "budgets",
     "daily-budget": "budgets",
     "rate": "budgets",
+    "limits": "limits",
+    "run": "runs",
+    "stop": "runs",
+    "reset": "runs",
     "status": "status",
 }
 

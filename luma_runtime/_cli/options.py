@@ -34,11 +34,15 @@ def say(message: str) -> None:
     click.echo(f"luma-runtime: {printable(message)}", err=True)
 
 
+def in_color() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+
+
 def new_page() -> Page:
-    return Page(color=sys.stdout.isatty() and not os.environ.get("NO_COLOR"))
+    return Page(color=in_color())
 
 
-def print_page(page: Page) -> None:
+def print_page(page: Page | str) -> None:
     encoding = sys.stdout.encoding
     click.echo(str(page).lstrip("\n").encode(encoding, "replace"), nl=False)
 

@@ -49,6 +49,10 @@ class Analysis:
         self._runs: dict[str, RunTrace] = {}
         self._judged = _Runs(rows)
 
+    @property
+    def events(self) -> int:
+        return self._types.total()
+
     def add(self, record: Record) -> None:
         kind, metadata = record["type"], record["metadata"]
         start, duration = record["start"], record["durationMs"]
@@ -144,7 +148,7 @@ class Analysis:
         runs = self._judged.copy()
         for run_id, run in self._runs.items():
             runs.add(run_id, run)
-        events = self._types.total()
+        events = self.events
         return {
             "version": 1,
             "events": events,

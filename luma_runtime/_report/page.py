@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 
 from luma_runtime._values.terminal import printable
 
@@ -58,7 +58,9 @@ class Page:
 def _cell(piece: Piece) -> tuple[str, str]:
     text, style = (piece, "") if isinstance(piece, str) else piece
     text = printable(text)
-    return (text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"), style
+    if cell_len(text) > _WIDEST_CELL:
+        text = set_cell_size(text, _WIDEST_CELL - 1) + "…"
+    return text, style
 
 
 def bar(share: float, width: int = 16) -> str:

@@ -1,10 +1,12 @@
 """The report as text: what failed and why, then cost, then time."""
 
+import time
 from decimal import Decimal
 from typing import Any
 
 from luma_runtime._report.page import Page, Piece, bar, plural
 from luma_runtime._values.money import format_money
+from luma_runtime._values.usage import read_counts
 
 Record = dict[str, Any]
 
@@ -38,6 +40,30 @@ def render(report: Record, *, color: bool, rows: int) -> str:
     return str(page)
 
 
+def render_event(record: Record, color: bool) -> str:
+    """One line, for a live view."""
+    get, page = record["metadata"].get, Page(color=color)
+    warning = record["type"] == "validation" and get("severity") == "warn"
+    mark = ("✓", "green") if record["ok"] else ("!", "yellow") if warning else ("✗", "red")
+    clock = time.strftime("%H:%M:%S", time.localtime(min(max(record["start"], 0) / 1_000, 2**32)))
+    facts = [duration(record["durationMs"])] if record["durationMs"] else []
+    if record["type"] == "llm" and type(usage := get("usage")) is dict:
+        facts.append(plural(read_counts(usage)["total_tokens"], "token"))
+        facts.append(dollars(cost) if type(cost := get("cost")) in (int, float) else "cost unknown")
+    rule = f" [{get('rule')}]" if get("rule") else ""
+    page.line(
+        (f"{clock} ", "dim"),
+        mark,
+        f" {record['type']} ",
+        (record["name"], "bold"),
+        (rule, "cyan"),
+        ("".join(f" · {fact}" for fact in facts), "dim"),
+        "".join(f"  {line[:200]}" for line in (record["error"] or "").splitlines()[:1]),
+        indent=0,
+    )
+    return str(page)
+
+
 def duration(ms: float) -> str:
     if ms < 1_000:
         return f"{ms:.1f} ms" if ms < 100 else f"{ms:.0f} ms"
@@ -61,7 +87,7 @@ def total_cost(metrics: Record) -> str:
 
 def _headline(page: Page, report: Record) -> None:
     metrics = report["metrics"]
-    verdict: Piece = ("✓ no failures", "green")
+    verdict: Piece = ("✓ no failures", "green") if report["events"] else ("! empty", "yellow")
     if report["failed"]:
         verdict = (f"✗ {plural(report['failed'], 'failure')}", "red")
     facts = [
@@ -82,6 +108,7 @@ def _failures(page: Page, title: str, failures: list[Record], total: int, mark: 
     if not total:
         return
     page.heading(title, f"{total:,}")
+    above = None
     for failure in failures:
         times = f" ×{failure['count']:,}" if failure["count"] > 1 else ""
         place = [failure["agent"], None if times else failure["attemptId"]]
@@ -90,6 +117,10 @@ def _failures(page: Page, title: str, failures: list[Record], total: int, mark: 
         name = f" {failure['type']} {failure['name']}"
         page.line(mark, (name, "bold"), (rule, "cyan"), times, (f"  {where}", "dim"))
         lines = (failure["error"] or "").splitlines()
+        if lines and lines == above and not failure["rule"]:  # it passed up through its callers
+            page.line(("the same error", "dim"), indent=6)
+            continue
+        above = lines
         for line in lines[:_MAX_ERROR_LINES] + ["…"] * (len(lines) > _MAX_ERROR_LINES):
             page.line(line, indent=6)
         if failure["modelResponse"]:

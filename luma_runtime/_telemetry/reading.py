@@ -18,7 +18,8 @@ from luma_runtime._values.events import Event, check_record
 FORMAT_VERSION = 1
 MAX_EVENT_CHARS = 32 * 2**20
 _CHUNK = 2**20
-_DOCUMENT = r'\s*\{\s*(?:"version"\s*:\s*\d+\s*,\s*)?"(?:metrics|traces|events)"'
+_GZIP = b"\x1f\x8b"
+_DOCUMENT = r'\s*\{\s*(?:"version"\s*:[^,]{1,20},\s*)?"(?:metrics|traces|events)"'
 
 Record = dict[str, Any]
 
@@ -35,17 +36,24 @@ def read_trace(path: str | os.PathLike[str]) -> Iterator[Event]:
 
 
 def open_trace(path: str | os.PathLike[str]) -> io.BufferedReader:
+    """`-` is standard input."""
     try:
-        return open(path, "rb")
+        return open(0, "rb", closefd=False) if path == "-" else open(path, "rb")
     except OSError as error:
         raise TraceError(f"{os.fspath(path)}: {error.strerror}") from None
+
+
+def is_jsonl(head: bytes) -> bool:
+    """Whether a trace that begins so is neither gzipped nor one document."""
+    text = head[:256].decode("utf-8-sig", "replace")
+    return not head.startswith(_GZIP) and not re.match(_DOCUMENT, text)
 
 
 def read_records(
     stream: io.BufferedReader, name: str, warning: Callable[[str], None]
 ) -> Iterator[Record]:
     """The events of a trace in their JSON form, checked."""
-    raw: Any = gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
+    raw: Any = gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == _GZIP else stream
     # Not strict: a crash can tear a line in the middle of a character.
     text = io.TextIOWrapper(raw, encoding="utf-8-sig", errors="replace")
     try:
@@ -113,14 +121,18 @@ class LineReader:
         if not line or (line == "{" and self._number == 1):
             return
         where = f"{self._name}, line {self._number}"
+        if line[0] == "[" and self._number == 1:
+            raise TraceError(f"{where}: a JSON array, not a trace; jq -c '.[]' makes lines of it")
         try:
-            record = orjson.loads(line)
-        except orjson.JSONDecodeError as error:
+            record = json.loads(line, parse_constant=lambda _: None)  # Python's writers leave NaN
+        except RecursionError:
+            raise TraceError(f"{where}: nested too deeply") from None
+        except ValueError:
             if "\0" in line[:4] and self._number == 1:
                 raise TraceError(f"{where}: not UTF-8 text") from None
             begun = '{"type"'.startswith(line[:7])
             if not begun and not (self._number > 1 and line[0] in "{\0"):
-                raise TraceError(f"{where}: not JSON ({error.msg}), so not a trace") from None
+                raise TraceError(f"{where}: not JSON, so not a trace") from None
             self._warning(f"{where}: skipped a torn line")
             # Another process may have appended a whole event right after the torn one.
             start = line.rfind('{"type":"', 1)
@@ -220,6 +232,8 @@ def _checked(record: Any, where: str | Callable[[], str]) -> Record:
         if "resourceSpans" in record:
             raise TraceError("this is OTLP; give a trace of the file or jsonl exporter")
         check_record(record)
+        if not (abs(record["start"]) < 1e18 and abs(record["durationMs"]) < 1e18):
+            raise TraceError("not an event: its time is out of range")
     except TraceError as error:
         raise TraceError(f"{where() if callable(where) else where}: {error}") from None
     record["metadata"] = record.get("metadata") or {}

@@ -1,0 +1,110 @@
+"""`luma-runtime report`: what failed and why, then cost, then time."""
+
+import gc
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+
+import click
+
+from luma_runtime._budgets.settings import check_name
+from luma_runtime._cli.options import in_color, json_option, print_page, say
+from luma_runtime._cli.progress import progress
+from luma_runtime._report.analysis import ROWS, Analysis
+from luma_runtime._report.selection import selector
+from luma_runtime._report.text import render, render_event
+from luma_runtime._report.verdict import CONDITIONS, complaints, parse_conditions
+from luma_runtime._telemetry.following import Follower
+from luma_runtime._telemetry.reading import Record, open_trace, read_records
+from luma_runtime._values.money import parse_usd
+
+_POLL_SECONDS = 0.2
+_MOST_WARNINGS = 20
+
+
+@click.command()
+@click.argument("files", nargs=-1, metavar="FILE...")
+@click.option("--type", "types", multiple=True, metavar="TYPE", help="Only such events.")
+@click.option("--agent", "agents", multiple=True, metavar="NAME", help="Only this agent's.")
+@click.option("--task", "tasks", multiple=True, metavar="NAME", help="Only this task's.")
+@click.option("--run", "runs", multiple=True, metavar="ID", help="Only this logical run's.")
+@click.option("--rows", type=click.IntRange(1), default=ROWS, show_default=True, help="In a list.")
+@click.option("--follow", "-f", is_flag=True, help="Show events as they come, until Ctrl-C.")
+@click.option(
+    "--fail-on", multiple=True, metavar="LIST", help=f"Exit 1 on: {','.join(CONDITIONS)}."
+)
+@click.option("--max-cost", metavar="USD", help="Exit 1 when the cost is above this.")
+@json_option
+def report(
+    *,
+    files: tuple[str, ...],
+    types: tuple[str, ...],
+    agents: tuple[str, ...],
+    tasks: tuple[str, ...],
+    runs: tuple[str, ...],
+    rows: int,
+    follow: bool,
+    fail_on: tuple[str, ...],
+    max_cost: str | None,
+    as_json: bool,
+) -> int:
+    """Report on `file` or `jsonl` traces, which may be gzipped. `-` is standard input."""
+    if not files and sys.stdin.isatty():
+        raise click.UsageError("name a trace FILE, or pipe one in")
+    conditions = parse_conditions(fail_on)
+    most = None if max_cost is None else parse_usd(max_cost, "--max-cost")
+    types = tuple(",".join(types).replace(",", " ").split())
+    selects = selector(types, agents, [check_name(task, "task") for task in tasks], runs)
+    analysis = Analysis(rows)
+    records = filter(selects, (_follow if follow else _read)(files or ("-",), _warner()))
+    if follow:
+        try:
+            for record in records:
+                analysis.add(record)
+                line = f"{json.dumps(record)}\n" if as_json else render_event(record, in_color())
+                print_page(line)
+        except KeyboardInterrupt:
+            pass
+    else:
+        gc.disable()  # records hold no cycles, and looking for them takes a fifth of the time
+        for record in records:
+            analysis.add(record)
+    found = analysis.to_dict()
+    if not as_json:
+        print_page(render(found, color=in_color(), rows=rows))
+    elif not follow:
+        click.echo(json.dumps(found, indent=2))
+    if selects and not found["events"]:
+        say("no event matches the filters")
+    if failed := complaints(analysis, conditions, most):
+        say(f"the check failed: {'; '.join(failed)}")
+    elif most is not None and (unknown := complaints(analysis, ["unmetered"], None)):
+        say(f"--max-cost leaves out {unknown[0]}; --fail-on unmetered would catch that")
+    return 1 if failed else 0
+
+
+def _warner() -> Callable[[str], None]:
+    left = iter([True] * _MOST_WARNINGS + [False])
+
+    def warn(message: str) -> None:
+        if (room := next(left, None)) is not None:
+            say(message if room else "more lines were skipped")
+
+    return warn
+
+
+def _read(paths: Sequence[str], warn: Callable[[str], None]) -> Iterator[Record]:
+    for path in paths:
+        with open_trace(path) as stream, progress(stream):
+            yield from read_records(stream, "standard input" if path == "-" else path, warn)
+
+
+def _follow(paths: Sequence[str], warn: Callable[[str], None]) -> Iterator[Record]:
+    with ExitStack() as stack:
+        followers = [stack.enter_context(closing(Follower(path, warn))) for path in paths]
+        while followers := [follower for follower in followers if not follower.ended]:
+            for follower in followers:
+                yield from follower.poll()
+            time.sleep(_POLL_SECONDS)

@@ -1,0 +1,193 @@
+import gzip
+import json
+import os
+import signal
+
+import httpx
+import pytest
+
+import luma_runtime as luma
+from tests.support.helpers import CLI, cli, mistake, python_command, run_python, spend, started
+
+
+@pytest.fixture
+def traces(tmp_path, monkeypatch, capsys):
+    """Records one run to t.json and t.jsonl, and gives what the console exporter printed."""
+    monkeypatch.chdir(tmp_path)
+    mock = httpx.MockTransport(lambda request: httpx.Response(500))
+    with luma.Runtime(exporters=["file:t.json", "jsonl:t.jsonl", "console"]):
+        with luma.task("İş 1"), luma.Agent("A", cost_per_1k_tokens=1).method("m"):
+            with luma.logical_run():
+                spend(10, 5)
+                luma.validation("age", rule="min:0", ok=False, error="too low \x1b[2J\x9b\r")
+                luma.validation("note", rule="maxLength:4", ok=False, severity="warn")
+                spend(20, 5)
+        with luma.Agent("B").method("m"):
+            spend(1, 1, model="mine")
+        for cached in (False, True):
+            luma.tool("lookup", metadata={"cached": cached})(int)()
+        luma.parallel_over("pages", total=5, skipped=2)
+        luma.query("orders")(lambda: [1, 2])()
+        luma.instrument(httpx.Client(transport=mock)).get("http://localhost")
+    return capsys.readouterr().err
+
+
+def found(*words, **options):
+    return json.loads(cli("report", "--json", *words, **options).stdout)
+
+
+def plain(kind="tool", name="t", **metadata):
+    """An event with only the fields of the Luma format."""
+    event = {"type": kind, "name": name, "start": 5, "durationMs": 2, "ok": True, "error": None}
+    return json.dumps({**event, "metadata": metadata}).encode() + b"\n"
+
+
+def test_it_is_the_consoles_report_with_failures_then_cost_then_time(traces):
+    text = cli("report", "t.json").stdout
+    assert text == cli("report", "t.jsonl").stdout == traces
+    places = [text.index(part) for part in ("age [min:0]", "\nCost", "\nSlowest")]
+    assert places == sorted(places)
+    assert r"too low \x1b[2J\x9b" in text
+    assert not set("\x1b\x9b\r") & set(text)
+
+
+def test_it_answers_each_question(traces):
+    report = found("t.jsonl")
+    assert [f["name"] for f in report["failures"]] == ["age", "http.get"]
+    assert [f["rule"] for f in report["warnings"]] == ["maxLength:4"]
+    assert report["failingRules"][0] == {"rule": "min:0", "count": 1}
+    requests = [(r["usage"]["total_tokens"], r["cost"]) for r in report["requests"]]
+    assert requests == [(15, 0.015), (25, 0.025), (2, None)]
+    assert report["slowest"][0]["durationMs"] == max(
+        e.duration_ms for e in luma.read_trace("t.json")
+    )
+    calls = {c["name"]: (c["calls"], c["cached"], c["rows"], c["failed"]) for c in report["calls"]}
+    assert calls == {"lookup": (2, 1, 0, 0), "orders": (1, 0, 2, 0), "http.get": (1, 0, 0, 1)}
+    assert report["runs"]["listed"][0]["succeeded"].endswith(":attempt-2")
+    assert report["fanOuts"] == [{"name": "pages", "total": 5, "skipped": 2}]
+    assert report["metrics"]["estimatedCost"] == 0.04
+    assert {name: t["totalTokens"] for name, t in report["byAgent"].items()} == {"A": 40, "B": 2}
+
+
+def test_filters(traces):
+    run_id = next(luma.read_trace("t.json")).logical_run_id
+    for words, types in [
+        (("--type", "tool,query"), {"tool": 2, "query": 1}),
+        (("--agent", "B"), {"llm": 1, "agent": 1}),
+        (("--task", "I\u0307ş 1", "--type", "llm"), {"llm": 2}),
+        (("--run", run_id[4:12]), {"llm": 2, "validation": 2}),
+    ]:
+        assert found("t.json", *words)["eventsByType"] == types
+    assert "no event matches" in cli("report", "t.json", "--agent", "C").stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        (("--fail-on", "error, warning"), 1, "2 failures; 1 warning"),
+        (
+            ("--fail-on", "skipped,unmetered"),
+            1,
+            "2 items skipped; 1 call with no usage or no price",
+        ),
+        (("--fail-on", "error", "--agent", "B"), 0, ""),
+        (("--fail-on", "error", "--agent", "C"), 1, "no events to check"),
+        (("--max-cost", "$0,039"), 1, "the cost, $0.04, is above $0.039"),
+        (("--max-cost", "0.04"), 0, "leaves out 1 call"),
+    ],
+)
+def test_checks_for_ci(traces, words, status, said):
+    assert said in cli("report", "t.jsonl", *words, status=status).stderr
+
+
+@pytest.mark.parametrize("name", ["t.json", "t.jsonl"])
+def test_a_trace_as_users_save_it_gives_the_same_report(traces, tmp_path, name):
+    clean, whole = (tmp_path / name).read_bytes(), found(name)
+    saved = b"\xef\xbb\xbf" + clean.replace(b"\n", b"\r\n\r\n")
+    assert found(input=gzip.compress(saved), text=False) == whole
+    assert found("-", name, input=saved + saved, text=False)["events"] == 3 * whole["events"]
+
+
+def test_plain_luma_events_unknown_types_and_a_torn_line():
+    usage = {"prompt_tokens": 3, "completion_tokens": 4, "total_tokens": 7}
+    lines = (
+        plain("llm", "m", agent="A", usage=usage, cost=0.5)
+        + plain("agent", "A.go")
+        + plain("dream", x=float("nan"))
+    )
+    done = cli("report", "--json", input=lines + plain()[:30], text=False)
+    assert done.stderr == b"luma-runtime: standard input, line 4: skipped a torn line\n"
+    report = json.loads(done.stdout)
+    assert (report["eventsByType"]["dream"], report["metrics"]["totalTokens"]) == (1, 7)
+    assert found("--agent", "A", input=lines, text=False)["events"] == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"name,cost\na,1\n", "line 1: not JSON"),
+        (plain() + b'{"level": "info"}\n', 'line 2: not an event: "type" is missing'),
+        (b"[\n", "a JSON array"),
+        (b'{"resourceSpans": []}', "this is OTLP"),
+        (b'{"version":2,"events":[]}', "needs a newer luma-runtime"),
+        (b'{"metrics":{},\n"events":[\n', "line 3"),
+        (plain().decode().encode("utf-16"), "not UTF-8"),
+        (None, "No such file"),
+    ],
+)
+def test_a_wrong_file_is_named_with_its_cause(tmp_path, content, cause):
+    if content is not None:
+        (tmp_path / "wrong").write_bytes(content)
+    line = mistake("report", tmp_path / "wrong")
+    assert "wrong" in line
+    assert cause in line
+
+
+def test_follow_shows_events_through_rotation_and_reports_at_the_end(tmp_path):
+    (path := tmp_path / "t.jsonl").write_bytes(plain(name="first") + plain(name="é")[:20])
+    with started([*CLI, "report", "--follow", path]) as view:
+        assert view.stdout.readline().endswith("✓ tool first · 2.0 ms\n")
+        with path.open("ab") as file:
+            file.write(plain(name="é")[20:])
+        path.rename(tmp_path / "old")
+        path.write_bytes(plain(name="rotated"))
+        assert [view.stdout.readline().split()[3] for _ in range(2)] == ["é", "rotated"]
+        path.write_bytes(plain(name="cut"))
+        assert "cut" in view.stdout.readline()
+        view.send_signal(signal.SIGINT)
+        assert ("4 events" in view.stdout.read(), view.wait()) == (True, 0)
+
+
+def test_a_long_read_shows_a_bar_on_a_terminal(tmp_path):
+    (tmp_path / "t").write_bytes(b"x" * 100)
+    source = """
+    from luma_runtime._cli.progress import progress
+    with open(sys.argv[1], "rb", buffering=0) as file, progress(file):
+        file.read(50)
+        input()
+    """
+    ours, theirs = os.openpty()
+    with started(python_command(source, tmp_path / "t"), stderr=theirs):
+        os.close(theirs)
+        shown = b""
+        while b" 50%" not in shown:
+            shown += os.read(ours, 1_000)
+    os.close(ours)
+
+
+def test_memory_does_not_grow_with_a_large_trace():
+    source = """
+    import psutil
+    from luma_runtime._report import analysis
+    from luma_runtime._telemetry.reading import LineReader
+    analysis.OPEN_RUNS = 1_000
+    summary, reader, sizes = analysis.Analysis(), LineReader("t", print), []
+    for number in range(120_000):
+        for record in reader.feed(sys.argv[1].replace("ID", str(number))):
+            summary.add(record)
+        if number in (20_000, 119_999):
+            sizes.append(psutil.Process().memory_info().rss)
+    print(summary.to_dict()["metrics"]["totalTokens"], sizes[1] - sizes[0] < 5e6)
+    """
+    line = plain("llm", "m", logical_run_id="run-ID", usage={"prompt_tokens": 2}, note="x" * 5_000)
+    assert run_python(source, line.decode()).stdout == "240000 True\n"
