@@ -12,11 +12,11 @@ from luma_runtime._agents.output import KINDS
 from luma_runtime._budgets.settings import check_name
 from luma_runtime._cli.live_line import LiveLine, describe
 from luma_runtime._cli.options import announce, ledger_option, open_guard, say
-from luma_runtime._keeper.portable import sweep
 from luma_runtime._report.spend import scope_banner
 from luma_runtime._supervisor import preflight
 from luma_runtime._supervisor.funds import live_runs, request_stop
 from luma_runtime._supervisor.run import GRACE_SECONDS, SupervisedRun
+from luma_runtime._supervisor.run_log import clear_abandoned
 from luma_runtime._supervisor.task_folder import TaskFolder
 
 
@@ -84,9 +84,7 @@ def _forward_signals(running: SupervisedRun) -> None:
 def stop(task: str, ledger: str | None) -> int:
     """Stop a task's runs, on any machine that shares the ledger, and wait for them to end."""
     task, account = check_name(task, "task"), open_guard(ledger, to_change=False)._account
-    for abandoned in TaskFolder(account.ledger, task).abandoned_runs():
-        sweep(abandoned)
-        account.use(account.ledger.forget, f"run:{abandoned}")
+    clear_abandoned(account, TaskFolder(account.ledger, task))
     left = asked = live_runs(account, task)
     for key in asked:
         request_stop(account, key)

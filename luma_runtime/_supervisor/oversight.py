@@ -11,6 +11,7 @@ from luma_runtime._supervisor.keeper_link import KeeperLink
 from luma_runtime._supervisor.meter import Meter
 from luma_runtime._supervisor.preflight import reached
 from luma_runtime._supervisor.record import RunRecord
+from luma_runtime._supervisor.run_log import RunLog
 from luma_runtime._supervisor.streams import Streams
 from luma_runtime._values.errors import LedgerError
 
@@ -28,6 +29,7 @@ class Oversight:
         meter: Meter,
         funds: Funds,
         record: RunRecord,
+        log: RunLog,
         *,
         task_seconds: float | None,
         is_agent: bool,
@@ -39,6 +41,7 @@ class Oversight:
         self._meter = meter
         self._funds = funds
         self._record = record
+        self._log = log
         self._task_seconds = task_seconds or math.inf
         self._is_agent = is_agent
         self._protocol = protocol
@@ -76,6 +79,7 @@ class Oversight:
                 channel.send(active=True)
             if self._meter.book(self._record) or time.monotonic() - self._looked > _LOOK_SECONDS:
                 self._look()
+                self._log.draft(self.seconds, self._meter.usage())
             while self._orders:
                 channel.send(**self._orders.popleft())
         return None

@@ -16,6 +16,7 @@ from luma_runtime._budgets.ledger import Payer
 from luma_runtime._budgets.limits import FIELDS, Limits, base_units, resolve, show
 from luma_runtime._budgets.standing import spend_since
 from luma_runtime._keeper import disk, gpu
+from luma_runtime._keeper.portable import MARK
 from luma_runtime._values.errors import LedgerError, LimitExceeded, SettingError
 
 StrPath = str | os.PathLike[str]
@@ -66,6 +67,15 @@ def limits_in_force(account: Account, task: str, own: Limits | None) -> Limits:
         if used >= allowed:
             raise _used_up("task", task, used, allowed)
     return limits
+
+
+def child_environment(
+    env: Mapping[str, str], account: Account, task: str, run_id: str
+) -> dict[str, str]:
+    added = {"LUMA_TASK": task, MARK: run_id}
+    if account.ledger.location is not None:
+        added["LUMA_LEDGER"] = account.ledger.location
+    return {os.fsdecode(name): os.fsdecode(value) for name, value in env.items()} | added
 
 
 def disk_baselines(

@@ -1,5 +1,6 @@
 """A run in the trace: an `agent` event, with an `llm` event for each usage report."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -14,7 +15,8 @@ from luma_runtime._values.money import UNITS
 class RunRecord(Span):
     _kind = "agent"
 
-    def __init__(self, kind: str, task: str) -> None:
+    def __init__(self, kind: str, task: str, end_run: Callable[[], None]) -> None:
+        self._end_run = end_run
         parent = current_frame()
         self._agent_kind = kind
         self._name = f"{kind}.run"
@@ -46,3 +48,9 @@ class RunRecord(Span):
         if self._runtime is not None:
             self.set(**metadata)
             self._end(error)
+
+    def _interrupt(self, reason: str) -> None:
+        """A run dies with its host, so it is ended while its events can still be written."""
+        if self._runtime is not None and self._runtime._is_open:  # as it stays only when dying
+            self._end_run()
+        self._end(reason)

@@ -1,6 +1,7 @@
 """`supervise` and `SupervisedRun`: running a command under limits and budgets."""
 
 import atexit
+import functools
 import os
 import signal
 import subprocess
@@ -11,17 +12,16 @@ from contextlib import ExitStack, suppress
 from types import TracebackType
 from typing import Any, Self, TypedDict, Unpack
 
-import attrs
-
 from luma_runtime._agents import output as agents
 from luma_runtime._agents.sessions import Sessions
+from luma_runtime._budgets.account import Account
 from luma_runtime._budgets.guard import BudgetGuard
 from luma_runtime._budgets.ledger import Payer
 from luma_runtime._budgets.limits import Limits
 from luma_runtime._budgets.settings import check_name
 from luma_runtime._context import current_frame
 from luma_runtime._keeper.channel import Message
-from luma_runtime._keeper.portable import MARK, sweep
+from luma_runtime._keeper.portable import sweep
 from luma_runtime._supervisor import preflight
 from luma_runtime._supervisor.funds import Funds
 from luma_runtime._supervisor.keeper_link import KeeperLink
@@ -29,14 +29,17 @@ from luma_runtime._supervisor.meter import Meter
 from luma_runtime._supervisor.oversight import Oversight
 from luma_runtime._supervisor.preflight import StrPath
 from luma_runtime._supervisor.record import RunRecord
-from luma_runtime._supervisor.results import RunResult, RunSnapshot
+from luma_runtime._supervisor.results import RunResult, RunSnapshot, RunUsage
+from luma_runtime._supervisor.run_log import RunLog, clear_abandoned
 from luma_runtime._supervisor.streams import Stream, Streams, same_place, start_thread, write_all
 from luma_runtime._supervisor.task_folder import TaskFolder
-from luma_runtime._values.errors import LedgerError, SettingError
+from luma_runtime._values.errors import SettingError
 from luma_runtime._values.money import Amount
 from luma_runtime._values.process import Living
 
 GRACE_SECONDS = 10.0
+_KILL_SECONDS = 5.0
+_DYING_SECONDS = 1.0  # out of the time that a dying runtime has to write its events
 
 
 class _Options(TypedDict, total=False):
@@ -92,7 +95,7 @@ class SupervisedRun:
         stderr: Stream = None,
     ) -> None:
         scope, cwd = current_frame().scope, os.path.abspath(cwd or os.curdir)
-        env = dict(os.environ if env is None else env)
+        env = os.environ if env is None else env
         words = preflight.check_command(command, cwd, env)
         preflight.check_agent(agent, words, pass_cap)
         if task is None and scope.task is None:
@@ -101,34 +104,26 @@ class SupervisedRun:
         self._agent, self._id = agent, os.urandom(8).hex()
         account = (guard or BudgetGuard.shared())._account
         self._funds = Funds(account, scope, Payer(task, self._id), max_cost, max_tokens)
-        self._limits = preflight.limits_in_force(account, task, limits)
+        self._orders = preflight.keeper_orders(preflight.limits_in_force(account, task, limits))
+        self._orders |= {
+            "command": words,
+            "cwd": cwd,
+            "env": preflight.child_environment(env, account, task, self._id),
+            "run_id": self._id,
+            "protocol": agent is not None and agents.speaks_protocol(agent, words),
+            "grace": GRACE_SECONDS,
+        }
         self._folder = TaskFolder(account.ledger, task)
-        for abandoned in self._folder.abandoned_runs():
-            sweep(abandoned)
-            with suppress(LedgerError):
-                account.use(account.ledger.forget, f"run:{abandoned}")
-        env |= {"LUMA_TASK": task, MARK: self._id}
-        if account.ledger.location is not None:
-            env["LUMA_LEDGER"] = account.ledger.location
-        self._orders = orders = preflight.keeper_orders(self._limits)
+        clear_abandoned(account, self._folder)
         with ExitStack() as undo:
             self._funds.open()
             undo.callback(self._funds.release)
-            if orders["disk"]:
-                if env.get("TMPDIR") in (None, os.environ.get("TMPDIR")):
-                    env["TMPDIR"] = self._folder.temporary()
-                named = [folders] if isinstance(folders, str | os.PathLike) else folders
-                counted = [cwd, env["TMPDIR"], *named]
-                orders["baselines"] = preflight.disk_baselines(
-                    account, task, counted, orders["disk"]
-                )
+            if self._orders["disk"]:
+                self._order_disk(account, folders)
             if agent and pass_cap and (left := self._funds.look(0).remainder_usd):
-                words = agents.cap_arguments(agent, words, left) or words
-            protocol = agent is not None and agents.speaks_protocol(agent, words)
-            orders |= {"command": words, "cwd": cwd, "env": env, "run_id": self._id}
-            orders |= {"protocol": protocol, "grace": GRACE_SECONDS}
-            self._running = undo.enter_context(self._folder.mark_running(self._id))
-            undo.callback(self._folder.mark_ended, self._id)
+                self._orders["command"] = agents.cap_arguments(agent, words, left) or words
+            self._log = RunLog(self._folder, self._id, task, agent)
+            undo.callback(self._log.discard)
             self._streams = Streams(self._write)
             undo.callback(self._streams.close)
             self._launch(stdin, stdout, stderr)
@@ -172,16 +167,19 @@ class SupervisedRun:
         try:
             self._result.exception()
         except BaseException:  # a second Ctrl-C
-            self._kill()
+            _kill([self], _KILL_SECONDS)
             raise
-
-    def _kill(self) -> None:
-        self._oversight.order(stop="user", kill=True)
-        with suppress(TimeoutError):
-            self._result.exception(2)
 
     def _write(self, descriptor: int, chunk: bytes) -> None:
         write_all(descriptor, chunk)
+
+    def _order_disk(self, account: Account, folders: Iterable[StrPath]) -> None:
+        orders, env = self._orders, self._orders["env"]
+        if env.get("TMPDIR") in (None, os.environ.get("TMPDIR")):
+            env["TMPDIR"] = self._folder.temporary()
+        named = [folders] if isinstance(folders, str | os.PathLike) else folders
+        counted = [orders["cwd"], env["TMPDIR"], *named]
+        orders["baselines"] = preflight.disk_baselines(account, self._task, counted, orders["disk"])
 
     def _launch(self, stdin: Stream, stdout: Stream, stderr: Stream) -> None:
         agent, orders, streams = self._agent, self._orders, self._streams
@@ -199,23 +197,25 @@ class SupervisedRun:
         self._link = KeeperLink(orders, stdin, stdout, stderr)
 
     def _follow(self, fail_open: bool) -> None:
-        self._start = time.time_ns() // 1_000_000
-        self._record = RunRecord(self._agent or "command", self._task)
+        self._result: Future[RunResult] = Future()
+        self._result.set_running_or_notify_cancel()
+        self._outlived_host = False
+        self._log.draft(0, RunUsage())
+        end_all = functools.partial(_end_with_host, _DYING_SECONDS)
+        self._record = RunRecord(self._agent or "command", self._task, end_all)
         self._oversight = Oversight(
             self._link,
             self._streams,
             self._meter,
             self._funds,
             self._record,
+            self._log,
             task_seconds=self._orders["task"],
             is_agent=self._agent is not None,
             protocol=self._orders["protocol"],
             fail_open=fail_open,
         )
-        self._result: Future[RunResult] = Future()
-        self._result.set_running_or_notify_cancel()
         _runs.add(self)
-        atexit.register(self._kill)
         self._streams.start()
         start_thread(self._see_through)
 
@@ -231,24 +231,26 @@ class SupervisedRun:
             self._result.set_result(self._conclude(ending, seconds))
         except BaseException as error:
             self._funds.release()
+            self._log.let_go()
             self._result.set_exception(error)
-        finally:
-            atexit.unregister(self._kill)
 
     def _conclude(self, ending: Message | None, seconds: float) -> RunResult:
         self._streams.finish()
         self._meter.hear_the_end()
         self._meter.book(self._record)
         self._funds.close(seconds, is_agent=self._agent is not None)
-        self._folder.mark_ended(self._id)
-        self._running.close()
-        stopped: Any = ending["stopped"] if ending else {"by": "user"}
-        by = stopped and stopped["by"]
-        reason = self._oversight.reasons.get(by) if ending else "the run's keeper was killed"
-        if by and not reason:
-            reason = preflight.reached(by, stopped["measured"], self._orders[by])
+        result = self._result_of(ending, seconds)
+        code, by = result.returncode, result.stopped_by
+        self._log.append(result.seconds, code, by, result.usage)
+        error = result.message or (f"exit status {code}" if code else None)
+        peak = self._oversight.sample.get("peak", {})
+        self._record.ended(error, {"returncode": code, "stopped_by": by, "peak": peak})
+        return result
+
+    def _result_of(self, ending: Message | None, seconds: float) -> RunResult:
+        by, reason = self._cause(ending)
         sample, captured = self._oversight.sample, self._streams.captured
-        result = RunResult(
+        return RunResult(
             returncode=ending["returncode"] if ending else -signal.SIGKILL,
             stopped_by=by,
             message=reason and f"Stopped: {reason}",
@@ -259,23 +261,46 @@ class SupervisedRun:
             stdout=b"".join(captured.pop(1)) if 1 in captured else None,
             stderr=b"".join(captured.pop(2)) if 2 in captured else None,
         )
-        facts = {"returncode": result.returncode, "stopped_by": by}
-        line = {"task": self._task, "agent": self._agent, "start": self._start}
-        self._folder.append(
-            {**line, "seconds": result.seconds, **facts, **attrs.asdict(result.usage)}
-        )
-        error = result.message or (
-            f"exit status {result.returncode}" if result.returncode else None
-        )
-        self._record.ended(error, {**facts, "peak": sample.get("peak", {})})
-        return result
+
+    def _cause(self, ending: Message | None) -> tuple[str | None, str | None]:
+        """What stopped the run, and why."""
+        if ending is None:
+            return "user", "the run's keeper was killed"
+        if not (stopped := ending["stopped"]):
+            return None, None
+        if (by := stopped["by"]) == "user" and self._outlived_host:
+            return by, "the program that started it is ending"
+        reason = self._oversight.reasons.get(by)
+        return by, reason or preflight.reached(by, stopped["measured"], self._orders[by])
 
     def _after_fork(self) -> None:
         """A forked child's copies would hide the host's death from the keeper."""
-        atexit.unregister(self._kill)
         self._link.let_go()
         self._streams.close()
-        self._running.close()
+        self._log.let_go()
+        # `done()` takes a lock, which a thread that is gone may hold.
+        if self._result._state != "FINISHED":
+            self._result = Future()
+            self._result.set_exception(SettingError("this run belongs to the parent process"))
+
+
+def _kill(runs: Sequence[SupervisedRun], seconds: float) -> None:
+    """Wait that long in all for the runs to be charged and recorded."""
+    deadline = time.monotonic() + seconds
+    for run in runs:
+        run.stop()
+        run._oversight.order(kill=True)
+    for run in runs:
+        with suppress(TimeoutError):
+            run._result.exception(max(0.0, deadline - time.monotonic()))
+
+
+def _end_with_host(seconds: float) -> None:
+    runs = [run for run in _runs if not run._outlived_host]
+    for run in runs:
+        run._outlived_host = True
+    _kill(runs, seconds)
 
 
 _runs = Living(after_fork=SupervisedRun._after_fork)
+atexit.register(_end_with_host, _KILL_SECONDS)

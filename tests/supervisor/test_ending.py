@@ -12,7 +12,7 @@ import pytest
 
 import luma_runtime as luma
 from luma_runtime._supervisor import run as supervisor
-from tests.support.helpers import PATIENCE, cli, python_command, started, wait_until
+from tests.support.helpers import PATIENCE, cli, python_command, run_python, started, wait_until
 from tests.support.runs import DAEMON, SPIN, limited, python, start
 
 READY = "open('ready', 'w').close()\n"
@@ -89,8 +89,7 @@ def test_runs_leave_no_descriptor_open():
     limited("print(1)", idle=1)
     with pytest.raises(luma.SettingError, match="Exec format error"):
         luma.supervise(["./junk"], task="t", stdout=subprocess.PIPE)
-    gc.collect()
-    assert psutil.Process().num_fds() <= before
+    wait_until(lambda: gc.collect() >= 0 and psutil.Process().num_fds() <= before)
 
 
 def test_a_run_can_be_awaited_and_cancelling_stops_it():
@@ -105,11 +104,27 @@ def test_a_run_can_be_awaited_and_cancelling_stops_it():
 
 
 def test_ctrl_c_stops_the_run_and_passes_on(survivors):
-    source = 'luma.supervise(sys.argv[1:], task="t")'
+    source = """
+    wait = luma.SupervisedRun.wait
+    luma.SupervisedRun.wait = lambda run: print(flush=True) or wait(run)
+    luma.supervise(sys.argv[1:], task="t")
+    """
     command = python(
         f"signal.signal(15, lambda *_: sys.exit(print('bye')))\n{READY}time.sleep(600)"
     )
     with started(python_command(source, *command), stderr=subprocess.DEVNULL) as host:
-        wait_until(lambda: is_ready() and psutil.Process(host.pid).num_threads() > 2)
+        host.stdout.readline()
+        wait_until(is_ready)
         host.send_signal(signal.SIGINT)
         assert (host.stdout.read(), host.wait(PATIENCE)) == ("bye\n", -signal.SIGINT)
+
+
+def test_a_forked_child_can_leave_the_block_of_its_parents_run():
+    source = """
+    with luma.SupervisedRun(["sleep", "600"], task="t") as run:
+        if not (child := os.fork()):
+            sys.exit(6)
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    print(run.wait().returncode)
+    """
+    assert run_python(source).stdout == "6\n-15\n"

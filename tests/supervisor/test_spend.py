@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from decimal import Decimal
 from pathlib import Path
@@ -11,7 +12,16 @@ import pytest
 
 import luma_runtime as luma
 from luma_runtime._supervisor.task_folder import TaskFolder
-from tests.support.helpers import PATIENCE, ROOT, cli, json_lines, pay, python_command, wait_until
+from tests.support.helpers import (
+    PATIENCE,
+    ROOT,
+    cli,
+    json_lines,
+    pay,
+    python_command,
+    started,
+    wait_until,
+)
 from tests.support.runs import python, start
 
 # Reports $0.25 more each time that it is told to, until it is cancelled.
@@ -34,6 +44,15 @@ model = {"inputTokens": 100, "outputTokens": 20, "costUSD": 0.75, "contextWindow
 result = {"type": "result", "session_id": os.urandom(8).hex(), "total_cost_usd": 0.75}
 print(json.dumps({**result, "modelUsage": {"claude-x": model}}))
 print(*sys.argv[1:], file=sys.stderr)
+"""
+HOST = """
+from luma_runtime._recording import life
+from luma_runtime._supervisor import run
+life.CLOSE_SECONDS = run._DYING_SECONDS = 60  # for a busy machine
+runtime = luma.Runtime().start()
+runtime.bus.subscribe(lambda event: event.type == "agent" and print(event.error, flush=True))
+running = luma.SupervisedRun(sys.argv[1:], task="t", agent="claude", max_tokens=500, stdout=-3)
+input()
 """
 
 
@@ -135,6 +154,35 @@ def test_garbage_huge_lines_and_binary_pass_through():
         result = luma.supervise(python(source), task="t", **options)
     assert result.stdout.startswith(noise)
     assert (result.usage.cost, result.usage.prompt_tokens) == (0.75, 100)
+
+
+@pytest.mark.parametrize("how", ["exit", signal.SIGTERM, signal.SIGKILL])
+def test_a_run_that_outlives_its_host_is_still_accounted_for(how, survivors):
+    guard = luma.BudgetGuard.shared()
+    guard.set(tokens=10_000, hard=True)
+    folder = TaskFolder(guard._account.ledger, "t")
+    with started(python_command(HOST, *python(CLAUDE + "time.sleep(600)"))) as host:
+        wait_until(lambda: any(b"0.75" in path.read_bytes() for path in folder.path.glob("*.run")))
+        if how == "exit":
+            print(file=host.stdin, flush=True)
+        else:
+            host.send_signal(how)
+        errors = host.stdout.read()
+    wait_until(lambda: not survivors())
+    if how != signal.SIGKILL:
+        assert errors == "Stopped: the program that started it is ending\n"
+        assert [(budget.spent, budget.held) for budget in guard.status()] == [(120, 0)]
+        assert folder.usage_file.exists()
+    assert "no run is under way" in cli("stop", "t").stdout
+    [line] = json_lines(folder.usage_file)
+    assert (line["cost"], line["returncode"] < 0, line["stopped_by"]) == (0.75, True, "user")
+
+
+def test_a_data_folder_that_cant_be_written_costs_only_the_usage_line(caplog):
+    Path(os.environ["XDG_DATA_HOME"]).parent.mkdir(parents=True, exist_ok=True)
+    Path(os.environ["XDG_DATA_HOME"]).touch()  # a file in the way stops root too
+    assert start("sys.exit(3)", guard=luma.BudgetGuard()).wait().returncode == 3
+    assert "usage.jsonl can't be written" in caplog.text
 
 
 def test_status_totals_a_usage_file_of_version_1():
