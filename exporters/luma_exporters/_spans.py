@@ -13,6 +13,7 @@ OK, ERROR = 1, 2
 
 Attributes = dict[str, Any]  # each a str, bool, int or float, or a list of one of those
 
+_SCALARS = frozenset({str, bool, int, float})
 _CLIENT_TYPES = frozenset({"llm", "http", "query", "command"})
 _PROVIDERS = {
     "aws": "aws.bedrock",
@@ -69,15 +70,14 @@ def _describe_llm(event: Event, found: Attributes) -> None:
 
 def _flatten(values: dict[str, Any], prefix: str, found: Attributes) -> None:
     for key, value in values.items():
-        kind = type(value)
-        if kind is dict:
-            _flatten(value, f"{prefix}{key}.", found)
-        elif kind is list:
-            kinds = set(map(type, value))
-            plain = len(kinds) <= 1 and kinds <= {str, bool, int, float}
-            found[prefix + key] = value if plain else orjson.dumps(value).decode()
-        elif value is not None:
+        if type(value) in _SCALARS:
             found[prefix + key] = value
+        elif type(value) is dict:
+            _flatten(value, f"{prefix}{key}.", found)
+        elif value is not None:
+            kinds = set(map(type, value))
+            plain = len(kinds) <= 1 and kinds <= _SCALARS
+            found[prefix + key] = value if plain else orjson.dumps(value).decode()
 
 
 def span_kind(event: Event) -> int:
@@ -86,8 +86,10 @@ def span_kind(event: Event) -> int:
 
 def times(event: Event) -> tuple[int, int]:
     """Start and end, in epoch nanoseconds."""
-    start = min(event.start * 1_000_000, 2**62)
-    return start, start + min(max(0, round(event.duration_ms * 1_000_000)), 2**62)
+    start, length = event.start * 1_000_000, int(event.duration_ms * 1_000_000 + 0.5)
+    if not (start < 2**62 and 0 <= length < 2**62):
+        start, length = min(start, 2**62), min(max(0, length), 2**62)
+    return start, start + length
 
 
 def id_bytes(text: str | None, size: int) -> bytes:

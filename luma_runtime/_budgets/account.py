@@ -245,9 +245,8 @@ class Account:
         return not self._owed
 
     def _write_owed(self) -> None:
-        ledger: Any = self.ledger
         while self._unbudgeted_charges:
-            ledger.record(*self._unbudgeted_charges.popleft())
+            self._record_unbudgeted()
         while self._owed:
             charge = self._owed[0]
             if not self.shared:  # nothing can fail, so nothing is ever tried twice
@@ -259,6 +258,17 @@ class Account:
             if charge.amount and snapshot.scopes:
                 for standing in self.standings(snapshot):
                     self._alerts.extend(crossings(standing, charge.amount))
+
+    def _record_unbudgeted(self) -> None:
+        """Neighbours with the same second and payer are recorded as one sum."""
+        ledger: Any = self.ledger
+        charges = self._unbudgeted_charges
+        second, payer, amount = charges.popleft()
+        total = amount.copy()
+        while charges and charges[0][0] == second and charges[0][1] == payer:
+            for key, number in charges.popleft()[2].items():
+                total[key] = total.get(key, 0) + number
+        ledger.record(second, payer, total)
 
     def _raise_alert(self, alert: BudgetAlert) -> None:
         for callback in (lambda alert: warn(alert.message), *self.alert_callbacks):

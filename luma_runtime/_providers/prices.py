@@ -34,7 +34,8 @@ class Rates(NamedTuple):
         """`long_writes` are the cache writes that last an hour."""
         input_, output, cache_read, cache_write, cache_write_1h, reasoning, request = self
         read, written = usage["cached_tokens"], usage["cache_write_tokens"]
-        total = max(0, usage["prompt_tokens"] - read - written) * input_ + read * cache_read
+        fresh = usage["prompt_tokens"] - read - written
+        total = (fresh * input_ if fresh > 0 else 0) + read * cache_read
         total += usage["completion_tokens"] * output + request
         if written:
             total += written * cache_write + min(long_writes, written) * (

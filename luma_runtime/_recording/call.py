@@ -185,7 +185,7 @@ class ModelCall(Span):
     def _provider_request_id(self) -> str | None:
         return self._reply.id
 
-    def _finish(self, error: str | None, *, billable: bool, wait: bool = True) -> None:
+    def _finish(self, error: str | None, billable: bool, wait: bool = True) -> None:
         """Charge the call and emit its event, once.
 
         `billable` says that the provider may charge for it, even though it reported no usage.
@@ -195,8 +195,8 @@ class ModelCall(Span):
         self._finished = True
         self._name = self._reply.model or self._model
         self._attempt.llm_failed = error is not None
-        if self.scope.agent is not None:
-            self.scope.agent._note_model_call()
+        if (method := self.scope.agent) is not None and not method._called_model:
+            method._note_model_call()
         try:
             self._charge(billable, wait)
         except Exception as fault:
@@ -255,7 +255,8 @@ class ModelCall(Span):
                 self._charge(billable=True, wait=False)
 
     def _fields(self, ok: bool) -> tuple[dict[str, Any], dict[str, Any] | None]:
-        metadata = {**self._metadata, "model": self._name}
+        metadata = self._metadata.copy()
+        metadata["model"] = self._name
         made: dict[str, Any] = {"local_request_id": self._request_id}
         if self._provider is not None:
             metadata["provider"] = self._provider

@@ -42,6 +42,8 @@ class LLMBlock(ModelCall):
         self._max_cost = max_cost
         self._metadata = metadata
         self._reply = Reply()
+        if "cached" in metadata or "single_flight" in metadata:
+            self._free = _is_free(metadata)
 
     def set_usage(
         self,
@@ -49,9 +51,9 @@ class LLMBlock(ModelCall):
         prompt_tokens: int | None = None,
         completion_tokens: int | None = None,
         total_tokens: int | None = None,
-        reasoning_tokens: int | None = 0,
-        cached_tokens: int | None = 0,
-        cache_write_tokens: int | None = 0,
+        reasoning_tokens: int | None = None,
+        cached_tokens: int | None = None,
+        cache_write_tokens: int | None = None,
         cost: Amount | None = None,
     ) -> None:
         """Give the provider's counts, and the `cost` in USD if it reported one.
@@ -72,20 +74,18 @@ class LLMBlock(ModelCall):
         self._reply.usage = counts(
             prompt,
             completion if total_tokens is None else max(completion, count(total_tokens) - prompt),
-            count(reasoning_tokens),
-            count(cached_tokens),
-            count(cache_write_tokens),
+            0 if reasoning_tokens is None else count(reasoning_tokens),
+            0 if cached_tokens is None else count(cached_tokens),
+            0 if cache_write_tokens is None else count(cache_write_tokens),
         )
 
-    def _place(self, parent: Frame) -> None:
-        self._free = self._served_free()
-        self._prepare(parent)
-
-    def _served_free(self) -> bool:
-        return bool(self._metadata.get("cached") or self._metadata.get("single_flight"))
+    def set(self, **metadata: object) -> None:
+        """Add to the event's metadata. `cached=True` or `single_flight=True` makes it free."""
+        super().set(**metadata)
+        self._free = _is_free(self._metadata)
 
     def _open(self, parent: Frame) -> None:
-        self._place(parent)
+        self._prepare(parent)
         self._admit()
         self.push(parent)
 
@@ -93,21 +93,20 @@ class LLMBlock(ModelCall):
         block = self._again() if self._entered else self
         block._entered = True
         parent = current_frame()
-        block._place(parent)
+        block._prepare(parent)
         await block._admit_async()
         block.push(parent)
         return block
 
-    def _close(self, error: BaseException | None, *, wait: bool = True) -> None:
+    def _close(self, error: BaseException | None, wait: bool = True) -> None:
         if self._stood_in:
             self._release_waiting(last=True)
             self._finished = True
             return
-        self._free = self._served_free()
         if self._free:
             self._metadata = {"cached": False, **self._metadata}
         text = None if error is None else self._explain(error)
-        self._finish(text, billable=error is None, wait=wait)
+        self._finish(text, error is None, wait)
 
     async def __aexit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
@@ -148,6 +147,10 @@ class LLMBlock(ModelCall):
                 call._reply.usage = self._reply.usage
                 call._reply.reported_cost = self._reply.reported_cost
             finish()
+
+
+def _is_free(metadata: dict[str, Any]) -> bool:
+    return bool(metadata.get("cached") or metadata.get("single_flight"))
 
 
 def enclosing_block(frame: Frame | None) -> LLMBlock | None:

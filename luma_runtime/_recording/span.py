@@ -126,11 +126,11 @@ def label(
 ) -> tuple[dict[str, Any], dict[str, Any] | None]:
     """Add the task, agent, run and attempt that an event belongs to."""
     if scope.labels is not None:
-        metadata = {**metadata, **scope.labels}
+        metadata = metadata | scope.labels
     if attempt is None and scope.run is not None:
         attempt = scope.attempt or scope.run.current()
     if attempt is not None:
-        made = {**attempt.ids, **made} if made else attempt.ids
+        made = attempt.ids | made if made else attempt.ids
     return metadata, made
 
 

@@ -1,6 +1,7 @@
 """The rules by which events add up to metrics."""
 
 from decimal import Decimal
+from operator import itemgetter
 from typing import Any
 
 import attrs
@@ -10,6 +11,9 @@ from luma_runtime._values.usage import read_counts
 
 MAX_GROUPS = 1_000  # names in one breakdown; later ones are summed under OTHER
 OTHER = "(other)"
+_COUNTS = itemgetter(
+    "prompt_tokens", "completion_tokens", "total_tokens", "reasoning_tokens", "cached_tokens"
+)
 
 
 @attrs.frozen(kw_only=True)
@@ -65,26 +69,32 @@ class Tallies:
         self._cell(metadata.get("agent"), None).tool_calls += 1
 
     def add_llm(self, model: str, ok: bool, metadata: dict[str, Any]) -> None:
-        get = metadata.get
-        if get("cached") or get("single_flight") or get("refused"):
+        if metadata.get("cached") or metadata.get("single_flight") or metadata.get("refused"):
             return
-        sums = self._cell(get("agent"), model)
+        sums = self._cell(metadata.get("agent"), model)
         sums.llm_calls += 1
-        usage: Any = get("usage")
-        cost: Any = get("cost")
-        priced = type(cost) in (float, int) and 0 <= cost < 1e15
+        usage: Any = metadata.get("usage")
+        cost: Any = metadata.get("cost")
+        priced = (type(cost) is float or type(cost) is int) and 0 <= cost < 1e15
         if priced:
             sums.estimated_cost += round(cost * UNITS)
         if type(usage) is not dict:
             sums.unmetered_calls += ok
             return
-        usage = read_counts(usage)
-        sums.unpriced_calls += not priced
-        sums.prompt_tokens += usage["prompt_tokens"]
-        sums.completion_tokens += usage["completion_tokens"]
-        sums.total_tokens += usage["total_tokens"]
-        sums.reasoning_tokens += usage["reasoning_tokens"]
-        sums.cached_tokens += usage["cached_tokens"]
+        try:  # our own events have every count, as a whole number, and need no reading
+            prompt, completion, total, reasoning, cached = _COUNTS(usage)
+            whole = total and not (prompt | completion | total | reasoning | cached) >> 49
+        except (KeyError, TypeError):
+            whole = False
+        if not whole or "completion_tokens_details" in usage:
+            prompt, completion, total, reasoning, cached = _COUNTS(read_counts(usage))
+        if not priced:
+            sums.unpriced_calls += 1
+        sums.prompt_tokens += prompt
+        sums.completion_tokens += completion
+        sums.total_tokens += total
+        sums.reasoning_tokens += reasoning
+        sums.cached_tokens += cached
 
     def _cell(self, agent: Any, model: str | None) -> _Sums:
         key = (agent if type(agent) is str else None, model)

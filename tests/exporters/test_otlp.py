@@ -5,10 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as messages
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as service
 
 import luma_runtime as luma
+from luma_exporters import _otlp_proto
 from luma_runtime.exporting import BatchWorker
 from tests.support.collector import Accepting, attributes_of, decode, spans_of
 from tests.support.helpers import Collect, cli, spend
@@ -153,3 +156,21 @@ def test_a_plugins_batch_worker_counts_what_it_cant_send():
         assert not runtime.flush(60)
         assert runtime.flush(60)
     assert (sent, drops) == ([3, 2], [1, 2])
+
+
+SCALARS = (
+    st.text(max_size=300),
+    st.integers(-(2**63), 2**63 - 1),
+    st.floats(allow_nan=False),
+    st.booleans(),
+)
+
+
+@given(st.lists(st.dictionaries(st.sampled_from(["a", "é", "k" * 200]), st.one_of(SCALARS))))
+def test_any_attribute_is_read_back_with_its_type(metadatas):
+    events = [luma.Event(type="x", name="n", metadata=metadata) for metadata in metadatas]
+    sent = _otlp_proto.request({}, events).SerializeToString()
+    spans = spans_of(messages.ExportTraceServiceRequest.FromString(sent))
+    for span, metadata in zip(spans, metadatas, strict=True):
+        expected = {f"luma.{key}": value for key, value in {**metadata, "type": "x"}.items()}
+        assert repr(attributes_of(span)) == repr(expected)
