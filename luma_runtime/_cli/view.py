@@ -1,0 +1,59 @@
+"""`luma-runtime view`: a trace as one page that works offline."""
+
+import os
+import re
+import sys
+from contextlib import nullcontext
+from typing import IO, Any
+
+import click
+
+from luma_runtime._cli.options import say
+from luma_runtime._telemetry.reading import open_trace, read_records
+from luma_runtime._values.errors import SettingError
+from luma_runtime._viewer.page import render
+
+
+@click.command()
+@click.argument("file")
+@click.option(
+    "-o",
+    "--output",
+    metavar="OUT.html",
+    help="Where to write, or - for stdout. Default: beside FILE, or trace.html for stdin.",
+)
+def view(file: str, output: str | None) -> None:
+    """Write a trace as one HTML page that works offline. FILE may be gzipped, or - for stdin."""
+    piped = file == "-"
+    if output is None:
+        stem = "trace" if piped else re.sub(r"(\.(jsonl?|ndjson))?(\.gz)?$", "", file, count=1)
+        output = f"{stem}.html"
+    stdin: Any = piped and sys.stdin.buffer
+    with nullcontext(stdin) if piped else open_trace(file) as stream:
+        if output != "-" and _is_open_as(output, stream):
+            raise SettingError(f"{output} is the trace itself; name another file with -o")
+        name = "stdin" if piped else file
+        warnings: list[str] = []
+
+        def warn(message: str) -> None:
+            say(message)
+            warnings.append(message.replace(name, os.path.basename(name), 1))
+
+        # The page is for passing on, so it names no folder.
+        page = render(read_records(stream, name, warn), os.path.basename(name), warnings)
+    if output == "-":
+        return click.echo(page, nl=False)
+    try:
+        with open(output, "wb") as out:
+            out.write(page)
+    except OSError as error:
+        raise SettingError(f"can't write {output}: {error.strerror}") from None
+    say(f"wrote {output}")
+
+
+def _is_open_as(path: str, stream: IO[bytes]) -> bool:
+    """By identity, which sees through links and a redirected stdin."""
+    try:
+        return os.path.samestat(os.stat(path), os.fstat(stream.fileno()))
+    except OSError:
+        return False

@@ -1,0 +1,29 @@
+// Numbers as text.
+
+const NUMBERS = new Intl.NumberFormat("en-US");
+const whole = (number) => NUMBERS.format(number);
+const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+const instant = (ms) => new Date(ms).toISOString().replace("T", " ").replace("Z", " UTC");
+
+function duration(ms) {
+  if (ms < 999.5) return `${ms < 10 ? +ms.toFixed(2) : Math.round(ms)} ms`;
+  if (ms < 120e3) return `${+(ms / 1e3).toFixed(2)} s`;
+  return ms < 7200e3 ? `${+(ms / 60e3).toFixed(1)} min` : `${+(ms / 3600e3).toFixed(1)} h`;
+}
+
+function dollars(cost) {
+  if (cost > 0 && cost < 1e-6) return "<$0.000001";
+  const digits = cost >= 1 || cost === 0 ? 2 : cost >= 0.001 ? 4 : 6;
+  return `$${cost.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+}
+
+/** A cost that leaves out `unknown` calls is a lower bound, and is never shown as free. */
+function price(cost, unknown) {
+  if (!unknown) return dollars(cost);
+  return cost ? `≥ ${dollars(cost)}` : "unknown";
+}
+
+/** As `price`, but empty where nothing was used, as by a tool or a failed request. */
+const spent = (tokens, cost, unknown) => (tokens || cost || unknown ? price(cost, unknown) : "");
+
+const unknownCalls = (metrics) => metrics.unmeteredCalls + metrics.unpricedCalls;

@@ -1,0 +1,62 @@
+"""Putting the template, style, scripts and data into one file."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterable
+from importlib import resources
+
+from luma_runtime._telemetry.reading import Record
+from luma_runtime._viewer.packing import Archive, pack, to_json
+from luma_runtime._viewer.table import Table
+
+# They share one scope, and only the last does anything when it loads.
+_SCRIPTS = (
+    "dom",
+    "format",
+    "archive",
+    "trace",
+    "totals",
+    "failures",
+    "charts",
+    "timeline",
+    "waterfall",
+    "filters",
+    "details",
+    "attempts",
+    "main",
+)
+
+
+def render(records: Iterable[Record], title: str, warnings: list[str]) -> bytes:
+    """The page. `warnings` may grow while `records` is read.
+
+    All that comes from the trace goes in as base64, so none of it can be taken for markup.
+    """
+    archive, table = Archive(), Table()
+    for record in records:
+        archive.add(record)
+        table.add(record)
+    index = table.finish() | {"title": title, "warnings": warnings[:5], "perChunk": archive.CHUNK}
+    style = _asset("style.css")
+    script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    parts = {
+        "policy": f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'",
+        "style": style,
+        "script": script,
+        "index": pack(to_json(index)),
+        "chunks": "\n".join(
+            f'<script type="text/plain" class="chunk">{chunk}</script>'
+            for chunk in archive.finish()
+        ),
+    }
+    return re.sub(r"\{\{(\w+)\}\}", lambda slot: parts[slot[1]], _asset("page.html")).encode()
+
+
+def _asset(name: str) -> str:
+    return (resources.files("luma_runtime._viewer") / "assets" / name).read_text("utf-8")
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

@@ -1,0 +1,166 @@
+"""What the page needs at once, as columns: a row for each event, then for runs and attempts."""
+
+from collections import defaultdict
+
+import attrs
+
+from luma_runtime._telemetry.reading import Record
+from luma_runtime._telemetry.totals import Tallies
+from luma_runtime._telemetry.traces import RunTrace
+from luma_runtime._values.usage import count
+from luma_runtime._viewer.nesting import NONE, Place, cut_cycles, enclosing
+
+# trace.js has the same numbers.
+OK, WARNING, FAILED = range(3)
+EVENT, RUN, ATTEMPT, FOLD = range(4)
+
+_NO_AGENT = "(no agent)"
+_TEXT_CHARS = 500  # the whole text is in the archive
+_LATEST_MS = 8e15  # a browser's dates end here
+_TEXTS = ("type", "name", "error", "note", "agent", "task")
+_FLAGS = ("refused", "cached", "single_flight", "deduplicated", "incomplete")
+
+
+@attrs.define
+class _Row:
+    role: int
+    type: str
+    name: str
+    start: float
+    duration: float
+    status: int = OK
+    error: str = ""
+    note: str = ""  # a validation's rule, or whatever else is worth a glance
+    agent: str = ""
+    task: str = ""
+    tokens: int = 0
+    cost: float = 0
+    unknown: int = 0  # calls whose cost is not known
+    parent: int = NONE
+    attempt: int = NONE
+
+
+class Table:
+    def __init__(self) -> None:
+        self._rows: list[_Row] = []
+        self._places: list[Place] = []
+        self._tallies = Tallies()
+        self._runs: dict[str, RunTrace] = defaultdict(lambda: RunTrace(None))
+        self._members: dict[tuple[str, str], list[int]] = defaultdict(list)
+
+    def add(self, record: Record) -> None:
+        kind, metadata = record["type"], record["metadata"]
+        start, duration = _in_range(record["start"]), _in_range(record["durationMs"])
+        row = _Row(EVENT, kind, record["name"], start, duration, error=record["error"] or "")
+        row.note = _note(kind, metadata)
+        row.agent, row.task = _text(metadata.get("agent")), _text(metadata.get("task"))
+        if not record["ok"]:
+            warned = kind == "validation" and metadata.get("severity") == "warn"
+            row.status = WARNING if warned else FAILED
+        if kind == "llm":
+            self._count(row, record["ok"], metadata)
+        elif kind == "tool":
+            self._tallies.add_tool(metadata)
+        elif kind == "agent":
+            row.agent = row.agent or row.name.rpartition(".")[0]
+        if type(run_id := metadata.get("logical_run_id")) is str:
+            run = self._runs[run_id]
+            run.add(run_id, record | {"start": start, "durationMs": duration}, metadata)
+            if type(attempt_id := metadata.get("attempt_id")) is not str:
+                attempt_id = next(reversed(run.attempts))
+            self._members[run_id, attempt_id].append(len(self._rows))
+        self._rows.append(row)
+        self._places.append(Place.of(record, start, duration))
+
+    def _count(self, row: _Row, ok: bool, metadata: Record) -> None:
+        self._tallies.add_llm(row.name, ok, metadata | {"agent": row.agent or _NO_AGENT})
+        alone = Tallies()
+        alone.add_llm(row.name, ok, metadata)
+        own = alone.total()
+        row.tokens, row.cost = own.total_tokens, float(own.estimated_cost)
+        row.unknown = own.unmetered_calls + own.unpriced_calls
+
+    def finish(self) -> Record:
+        rows, events = self._rows, len(self._rows)
+        for row, parent in zip(rows, enclosing(self._places), strict=True):
+            row.parent = parent
+        for run_id, run in self._runs.items():
+            self._add_run(run_id, run)
+        self._fold_passes(events)
+        columns = {key: [getattr(row, key) for row in rows] for key in attrs.fields_dict(_Row)}
+        cut_cycles(columns["parent"])
+        texts: dict[str, int] = {}
+        for key in _TEXTS:
+            columns[key] = [texts.setdefault(text, len(texts)) for text in columns[key]]
+        return {
+            "events": events,
+            "columns": columns,
+            "textColumns": _TEXTS,
+            "texts": [t if len(t) <= _TEXT_CHARS else f"{t[:_TEXT_CHARS]}…" for t in texts],
+            "metrics": self._tallies.total().to_dict(),
+            "byAgent": [[name, t.to_dict()] for name, t in self._tallies.by_agent().items()],
+            "byModel": [[name, t.to_dict()] for name, t in self._tallies.by_model().items()],
+        }
+
+    def _add_run(self, run_id: str, run: RunTrace) -> None:
+        """Put the run and its attempts between its events and whatever they ran inside."""
+        rows, at, winner = self._rows, len(self._rows), run.winner(run_id)
+        start = min(attempt.start for attempt in run.attempts.values())
+        end = max(attempt.end for attempt in run.attempts.values())
+        whole = _Row(RUN, "run", run_id, start, end - start, FAILED if winner is None else OK)
+        rows.append(whole)
+        inside = {member for name in run.attempts for member in self._members[run_id, name]}
+        # A request names its method, so its place is surer than one found by time alone.
+        outermost = [member for member in inside if rows[member].parent not in inside]
+        if outermost:
+            surest = min(outermost, key=lambda member: (rows[member].type != "llm", member))
+            whole.parent = rows[surest].parent
+        for name, attempt in run.attempts.items():
+            label, took = name.removeprefix(f"{run_id}:"), attempt.end - attempt.start
+            row = _Row(ATTEMPT, "attempt", label, attempt.start, took, parent=at)
+            if not attempt.ok:
+                row.status, row.error = FAILED, attempt.cause or attempt.llm_error or ""
+            elif name == winner and len(run.attempts) > 1:
+                whole.note, row.note = f"succeeded on {label}", "succeeded"
+            members = set(self._members[run_id, name])
+            for member in members:
+                rows[member].attempt = len(rows)
+                if rows[member].parent not in members:
+                    rows[member].parent = len(rows)
+            rows.append(row)
+
+    def _fold_passes(self, events: int) -> None:
+        rows = self._rows
+        passes: dict[int, list[_Row]] = defaultdict(list)
+        for row in rows[:events]:
+            if row.type == "validation" and row.status == OK:
+                passes[row.parent].append(row)
+        for parent, passed in passes.items():
+            start = min(row.start for row in passed)
+            end = max(row.start + row.duration for row in passed)
+            name = f"{len(passed):,} passed"
+            for row in passed:
+                row.parent = len(rows)
+            rows.append(_Row(FOLD, "validation", name, start, end - start, parent=parent))
+
+
+def _note(kind: str, metadata: Record) -> str:
+    get = metadata.get
+    if kind == "validation":
+        return _text(get("rule"))
+    if kind == "parallel_over":
+        return f"skipped {count(get('skipped')):,} of {count(get('total')):,}"
+    if kind == "http":
+        return str(count(get("status")) or "")
+    if kind == "query" and "rows" in metadata:
+        rows = count(get("rows"))
+        return f"{rows:,} row{'s' * (rows != 1)}"
+    return ", ".join(flag.replace("_", " ") for flag in _FLAGS if get(flag))
+
+
+def _text(value: object) -> str:
+    return value if type(value) is str else ""
+
+
+def _in_range(ms: float) -> float:
+    return min(max(ms, 0), _LATEST_MS)
