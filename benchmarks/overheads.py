@@ -49,11 +49,15 @@ def idle_decorator():
 
 
 def imports():
+    """From cached bytecode, as an installed package has it."""
     times = {name: [] for name in IMPORTS}
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     for _ in range(ROUNDS):
         for name, code in IMPORTS.items():
             timed = f"from time import process_time as t; a = t(); {code}; print(t() - a)"
-            times[name].append(float(subprocess.check_output([sys.executable, "-c", timed])))
+            times[name].append(
+                float(subprocess.check_output([sys.executable, "-c", timed], env=env))
+            )
     *ours, sdk = times
     report(sdk, statistics.median(times[sdk]) * 1e3, unit="ms")
     for name in ours:

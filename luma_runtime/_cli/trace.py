@@ -18,8 +18,9 @@ from luma_runtime._budgets.stores import file_of, shared_location
 from luma_runtime._cli.options import ledger_option
 from luma_runtime._context import ROOT
 from luma_runtime._instrument.everywhere import instrument_all
-from luma_runtime._recording import current, life
+from luma_runtime._recording import current
 from luma_runtime._recording.block import failure
+from luma_runtime._recording.ending import close_all
 from luma_runtime._recording.runtime import Runtime
 from luma_runtime._values.errors import SettingError
 from luma_runtime._values.events import Event
@@ -127,7 +128,7 @@ def _run(program: Callable[[], object]) -> int:
     vars(main)["__builtins__"] = builtins
     ending: list[BaseException | None] = [None]
     # At exit, after the program's own threads and exit handlers.
-    atexit.register(lambda: life.close_all(ending[0]))
+    atexit.register(lambda: close_all(ending[0]))
     try:
         program()
     except Exception as error:

@@ -7,14 +7,15 @@ from collections.abc import Iterable
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
+from luma_runtime._budgets.account import running_task
 from luma_runtime._budgets.guard import BudgetGuard
 from luma_runtime._context import current_frame
 from luma_runtime._providers.prices import Prices, host_rates
-from luma_runtime._recording import current, life
+from luma_runtime._recording import current, life, sigterm
 from luma_runtime._recording.block import failure
 from luma_runtime._recording.correlation import ToolCalls
+from luma_runtime._recording.ending import CLOSE_SECONDS
 from luma_runtime._recording.host import position
-from luma_runtime._recording.life import CLOSE_SECONDS
 from luma_runtime._recording.llm import with_response
 from luma_runtime._redaction.redactor import Redactor
 from luma_runtime._telemetry.bus import EventBus
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 
 class Runtime:
-    """Use it in `with`, or call `start()` and `close()`.
+    """Use it in `with` or `async with`, or call `start()` and `close()`.
 
     `exporters` are objects, or plugins as "name" or "name:target". `secrets` are redacted
     wherever they stand. `prices` gives, for each model, USD for a million tokens of "input",
@@ -124,12 +125,28 @@ class Runtime:
     ) -> None:
         self._close(failure(error), CLOSE_SECONDS)
 
+    async def __aenter__(self) -> Self:
+        return self.start()
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        """What is queued is delivered while the event loop runs on, and only then is it closed."""
+        import asyncio
+
+        deadline = time.monotonic() + CLOSE_SECONDS
+        try:
+            if error is None and isinstance(running_task(), asyncio.Task):
+                await asyncio.to_thread(self.flush, CLOSE_SECONDS * 0.75)
+        finally:
+            self._close(failure(error), max(0.0, deadline - time.monotonic()))
+
     def _close(self, error: BaseException | None, timeout: float, *, dying: bool = False) -> None:
         try:
             self._unclosed.pop()
         except IndexError:
             return
-        life.closing()
+        sigterm.closing()
         try:
             # In a dying process it stays current, so that budgets bind other threads to the end.
             if self._is_open and not dying:
@@ -139,7 +156,7 @@ class Runtime:
                     current.STARTED.set(self._outer)
             self._write_out(error, time.monotonic() + timeout, dying)
         finally:
-            life.closed()
+            sigterm.closed()
 
     def _write_out(self, error: BaseException | None, deadline: float, dying: bool) -> None:
         cause = "the runtime closed first" if error is None else describe(error)

@@ -17,7 +17,12 @@ from typing import ClassVar
 
 
 class LumaError(Exception):
-    """The root of every error that the library raises."""
+    """The root of every error that the library raises.
+
+    `retryable` says whether the same call may succeed if it is simply tried again soon.
+    """
+
+    retryable: ClassVar[bool] = False
 
 
 class SettingError(LumaError, ValueError):
@@ -46,7 +51,6 @@ class BudgetExceeded(LumaError):
     """
 
     code: ClassVar[str] = "MODEL_BUDGET_EXCEEDED"
-    retryable: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -88,7 +92,6 @@ class LimitExceeded(LumaError):
     """A run was not started: a limit is used up, or can't be enforced on this system."""
 
     code: ClassVar[str] = "LIMIT_EXCEEDED"
-    retryable: ClassVar[bool] = False
 
 
 REFUSALS = (BudgetExceeded, BudgetBusy, LedgerError)

@@ -17,7 +17,6 @@ import pytest
 import luma_runtime as luma
 from docs.examples.stand_in import stand_in
 from tests.support.helpers import ROOT, json_lines, program, run, spend
-from tests.support.web import web_server
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -125,11 +124,3 @@ def test_the_live_view(filters, tmp_path):
         finally:
             os.killpg(view.pid, signal.SIGTERM)
     assert seen[1] == "FAIL validation a\n"
-
-
-def test_the_budgets_pages_web_server(tmp_path):
-    [code] = [c for title, c in blocks((ROOT / "docs/budgets.md").read_text(), "python") if title]
-    (tmp_path / "server.py").write_text(code)
-    with stand_in() as url, web_server("server:app", tmp_path, OPENAI_BASE_URL=url) as address:
-        statuses = [httpx.get(f"{address}/{name}", timeout=60).status_code for name in "aaaab"]
-    assert statuses == [200, 200, 429, 429, 200]

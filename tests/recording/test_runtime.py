@@ -1,3 +1,4 @@
+import asyncio
 import contextvars
 
 import pytest
@@ -84,3 +85,18 @@ def test_an_awkward_exception_reaches_the_host_and_the_trace():
         ("attempt", False),
         ("error", False),
     ]
+
+
+def test_async_with_delivers_without_blocking_the_loop():
+    class Slow(Collect):
+        def flush(self, timeout):
+            return asyncio.run_coroutine_threadsafe(asyncio.sleep(0, True), self.loop).result()
+
+    async def main():
+        kept.loop = asyncio.get_running_loop()
+        async with luma.Runtime(exporters=[kept]):
+            luma.tool("t")(int)()
+
+    kept = Slow()
+    asyncio.run(main())
+    assert [summary.metrics.tool_calls for summary in kept.summaries] == [1]
