@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from luma_runtime._telemetry.reading import read_trace
     from luma_runtime._telemetry.totals import Totals
     from luma_runtime._testing.capture import TraceCapture
+    from luma_runtime._validation.rules import Rule
+    from luma_runtime._validation.verdict import validate
     from luma_runtime._values.errors import (
         BudgetBusy,
         BudgetExceeded,
@@ -81,6 +83,8 @@ _MODULES = {
     "_telemetry.reading": ["read_trace"],
     "_telemetry.totals": ["Totals"],
     "_testing.capture": ["TraceCapture"],
+    "_validation.rules": ["Rule"],
+    "_validation.verdict": ["validate"],
     "_values.errors": [
         "BudgetBusy",
         "BudgetExceeded",
@@ -133,6 +137,7 @@ __all__ = [
     "ParallelOverEvent",
     "QueryEvent",
     "Redactor",
+    "Rule",
     "RunResult",
     "RunSnapshot",
     "RunUsage",
@@ -161,6 +166,7 @@ __all__ = [
     "supervise",
     "task",
     "tool",
+    "validate",
     "validation",
 ]
 

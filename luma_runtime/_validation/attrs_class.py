@@ -1,0 +1,196 @@
+"""An attrs class as a schema: cattrs builds the instance, and the class's validators judge it."""
+
+import datetime
+import decimal
+import typing
+import uuid
+from collections.abc import Iterator, Set
+from contextvars import ContextVar
+from typing import Any
+
+import attrs
+from cattrs.errors import StructureHandlerNotFoundError
+from cattrs.preconf.json import make_converter
+
+from luma_runtime._validation.attrs_shape import Shape
+from luma_runtime._validation.checks import (
+    Check,
+    Options,
+    Parsed,
+    Path,
+    detail,
+    name_of,
+    type_check,
+    where_check,
+)
+from luma_runtime._validation.json_document import as_text
+from luma_runtime._validation.json_schema import JSONSchema
+from luma_runtime._validation.paths import children
+from luma_runtime._values.errors import SettingError
+
+_BOUNDS = {">=": "min", "<=": "max", ">": "exclusiveMin", "<": "exclusiveMax"}
+
+
+class _Refused(Exception):
+    """An instance can't be built, and a check says why."""
+
+
+class _Build:
+    def __init__(self, data: object, checks: list[Check]) -> None:
+        self.checks = checks
+        self.paths: dict[int, Path] = {}  # cattrs does not tell a hook where it is
+        self.refusals = 0
+        self._locate(data, ())
+
+    def _locate(self, value: object, path: Path) -> None:
+        self.paths[id(value)] = path
+        for part, child in children(value):
+            if isinstance(child, dict | list):
+                self._locate(child, (*path, part))
+
+    def refuse(self, check: Check, error: Exception) -> None:
+        self.checks.append(check._replace(detail=detail(error), firm=True))
+        self.refusals += 1
+
+
+_BUILD: ContextVar[_Build] = ContextVar("luma_attrs")
+
+
+class AttrsClass:
+    def __init__(self, cls: type) -> None:
+        self._cls = cls
+        self._converter = converter = make_converter(detailed_validation=False)
+        converter.register_structure_hook(uuid.UUID, lambda text, _: uuid.UUID(text))
+        converter.register_structure_hook(decimal.Decimal, lambda n, _: decimal.Decimal(str(n)))
+        converter.register_structure_hook(datetime.time, lambda text, to: to.fromisoformat(text))
+        try:
+            self._shape = Shape(cls)
+            converter.register_structure_hook_func(self._shape.fields.__contains__, self._build)
+            for fields in self._shape.fields.values():
+                for _, hint in fields:
+                    converter.get_structure_hook(hint)
+        except Exception as error:
+            raise SettingError(f"{cls.__name__} can't be used as a schema: {error}") from None
+        self._drafts = {hint: _draft(hint) for hint in self._shape.fields}
+        self._types = JSONSchema(as_text(self._shape.schema))
+        self.names: Set[str] = self._types.names
+        self.kinds: Set[str] = self._types.kinds
+
+    def check(self, parsed: Parsed, options: Options) -> tuple[Any, list[Check]]:
+        _, checks = self._types.check(parsed, options._replace(is_warning=lambda check: False))
+        if not all(check.ok for check in checks):
+            return None, [check._replace(firm=not check.ok) for check in checks]
+        build = _Build(parsed.data, checks)
+        token = _BUILD.set(build)
+        try:
+            return self._build(parsed.data, self._cls), checks
+        except _Refused:
+            refused = {check.path for check in checks if check.firm}
+            return None, [c for c in checks if not (c.ok and c.path in refused)]
+        finally:
+            _BUILD.reset(token)
+
+    def _build(self, data: Any, hint: Any) -> Any:
+        build = _BUILD.get()
+        path, before = build.paths.get(id(data), ()), build.refusals
+        values = {}
+        for field, kind in self._shape.fields[hint]:
+            if field.name not in data:
+                continue
+            try:
+                values[field.alias] = self._converter.structure(data[field.name], kind)
+            except StructureHandlerNotFoundError as error:
+                raise SettingError(f"cattrs can't read the field {field.name}: {error}") from None
+            except (SettingError, RecursionError):
+                raise
+            except _Refused:
+                pass
+            except Exception as error:
+                name = kind.__name__ if isinstance(kind, type) else str(kind)
+                build.refuse(type_check((*path, field.name), name, False), error)
+        if build.refusals > before:
+            raise _Refused
+        return self._construct(hint, values, path, build)
+
+    def _construct(self, hint: Any, values: dict[Any, Any], path: Path, build: _Build) -> Any:
+        cls = typing.get_origin(hint) or hint
+        invariant = getattr(cls, "__attrs_post_init__", None)
+        try:
+            instance = cls(**values)
+        except Exception as error:
+            cause = error
+        else:
+            build.checks += (check for check, _, _ in _validators(instance, path))
+            if invariant:
+                build.checks.append(where_check(path, "__attrs_post_init__", True))
+            return instance
+
+        # attrs stops at the first failure. An instance made without validators lets each have its
+        # say, and is the result if all that fail are warnings.
+        instance, failing = cls.__new__(cls), "__init__"
+        try:
+            self._drafts[hint].__init__(instance, **values)
+            checks = [_judge(instance, *found) for found in _validators(instance, path)]
+            build.checks += checks
+            if invariant:
+                failing = "__attrs_post_init__"
+                invariant(instance)
+            if not all(check.ok for check in checks):
+                return instance
+        except Exception as error:
+            cause = error
+        build.refuse(where_check(path, failing, False), cause)
+        raise _Refused
+
+
+def _draft(hint: Any) -> Any:
+    """A class whose `__init__` sets the same fields, and runs no validator."""
+    fields = {
+        f.name: attrs.field(
+            default=f.default, converter=f.converter, init=f.init, alias=f.alias, kw_only=True
+        )
+        for f in attrs.fields(typing.get_origin(hint) or hint)
+    }
+    return attrs.make_class("Draft", fields, frozen=True, slots=True)
+
+
+def _judge(instance: Any, check: Check, field: Any, validator: Any) -> Check:
+    try:
+        validator(instance, field, getattr(instance, field.name))
+    except Exception as error:
+        return check._replace(ok=False, detail=detail(error))
+    return check
+
+
+def _validators(instance: Any, path: Path) -> Iterator[tuple[Check, Any, Any]]:
+    for field in attrs.fields(type(instance)):
+        value = getattr(instance, field.name, None)
+        for validator in _parts(field.validator, value):
+            yield Check((*path, field.name), _rule(validator, value), True), field, validator
+
+
+def _parts(validator: Any, value: object) -> list[Any]:
+    match type(validator).__name__:
+        case "NoneType":
+            return []
+        case "_AndValidator":
+            return [part for inner in validator._validators for part in _parts(inner, value)]
+        case "_OptionalValidator":
+            return [] if value is None else _parts(validator.validator, value)
+    return [validator]
+
+
+def _rule(validator: Any, value: object) -> str:
+    size = "Length" if isinstance(value, str | bytes) else "Items"
+    match type(validator).__name__:
+        case "_NumberValidator" if validator.compare_op in _BOUNDS:
+            return f"{_BOUNDS[validator.compare_op]}:{validator.bound}"
+        case "_MinLengthValidator":
+            return f"min{size}:{validator.min_length}"
+        case "_MaxLengthValidator":
+            return f"max{size}:{validator.max_length}"
+        case "_MatchesReValidator":
+            return f"match:{validator.pattern.pattern}"
+        case "_InValidator":
+            return "enum"
+    return f"valid:{name_of(validator).lstrip('_')}"

@@ -1,0 +1,335 @@
+"""Lays pydantic's errors over its schema and the data, to tell what passed as well."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, get_args
+
+from pydantic_core import SchemaValidator
+from pydantic_core.core_schema import ErrorType
+
+from luma_runtime._validation.checks import (
+    Check,
+    Path,
+    detail,
+    field_check,
+    is_misshapen,
+    member_check,
+    name_of,
+    object_check,
+    step,
+    type_check,
+    where_check,
+)
+from luma_runtime._values.failures import debugging_responses
+
+_RANGE = {
+    "multiple_of": ("multipleOf", "multiple_of"),
+    "le": ("max", "less_than_equal"),
+    "lt": ("exclusiveMax", "less_than"),
+    "ge": ("min", "greater_than_equal"),
+    "gt": ("exclusiveMin", "greater_than"),
+}
+_SIZE = {"max_length": ("maxItems", "too_long"), "min_length": ("minItems", "too_short")}
+_TEXT = {
+    "min_length": ("minLength", "string_too_short"),
+    "max_length": ("maxLength", "string_too_long"),
+    "pattern": ("match", "string_pattern_mismatch"),
+}
+_ARRAYS = ("list", "set", "frozenset", "tuple", "deque")
+
+# For each type, its constraints in the order that pydantic checks them: the rule, and its error.
+CONSTRAINTS: dict[str, dict[str, tuple[str, str]]] = {
+    "str": _TEXT,
+    **dict.fromkeys(("int", "float", "decimal", "date", "time", "datetime", "timedelta"), _RANGE),
+    **dict.fromkeys((*_ARRAYS, "dict"), _SIZE),
+}
+_BY_ERROR = {
+    error: (rule, key) for rules in (_RANGE, _SIZE, _TEXT) for key, (rule, error) in rules.items()
+}
+_JSON_NAMES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
+_JSON_NAMES |= {"none": "null", "dict": "object", **dict.fromkeys(_ARRAYS, "array")}
+_RAISED = ("value_error", "assertion_error")
+_BUILT_IN = frozenset(get_args(ErrorType)) - set(_RAISED)
+_ABSENT = object()
+
+
+class _Error(NamedTuple):
+    below: tuple[Any, ...]  # what is left of its location
+    error: Any
+
+    @property
+    def kind(self) -> str:
+        return str(self.error["type"])
+
+
+Errors = list[_Error]
+
+
+def aliases(name: str, field: Mapping[str, Any]) -> list[Path]:
+    alias = field.get("validation_alias") or []
+    if isinstance(alias, str):
+        alias = [[alias]]
+    elif alias and not isinstance(alias[0], list):
+        alias = [alias]
+    return [*map(tuple, alias), (name,)]
+
+
+def host_function(node: Mapping[str, Any]) -> Any:
+    """The host's validator in a function schema; `None` for one of pydantic's own."""
+    function = node["function"]["function"]
+    module = getattr(getattr(function, "func", function), "__module__", None) or ""
+    return None if module.partition(".")[0] == "pydantic" else function
+
+
+class Walk:
+    def __init__(self, definitions: dict[str, Any], root: Any) -> None:
+        self._definitions = definitions
+        self._root = root
+        self._choices: dict[int, SchemaValidator] = {}
+
+    def run(self, data: object, errors: list[Any]) -> list[Check]:
+        return self._walk(self._root, data, (), [_Error(e["loc"], e) for e in errors])
+
+    def _walk(self, node: Any, value: Any, path: Path, errors: Errors) -> list[Check]:
+        kind = node["type"]
+        if kind == "definition-ref":
+            return self._walk(self._definitions[node["schema_ref"]], value, path, errors)
+        if kind == "nullable" and value is None and not errors:
+            return [type_check(path, "null", True)]
+        if kind.startswith("function-"):
+            checks = self._function(node, value, path, errors)
+        elif inner := node.get("schema") or node.get("lax_schema") or node.get("json_schema"):
+            checks = self._walk(inner, value, path, errors)
+        elif kind in ("model-fields", "typed-dict", "dataclass-args"):
+            checks = self._object(node, value, path, errors)
+        elif kind == "tagged-union":
+            checks = self._tagged(node, value, path, errors)
+        elif kind == "union":
+            checks = self._union(node, value, path, errors)
+        else:
+            checks = self._plain(node, value, path, errors)
+        if errors and all(check.ok for check in checks):
+            checks += _stray(path, errors)
+        return checks
+
+    def _function(self, node: Any, value: Any, path: Path, errors: Errors) -> list[Check]:
+        function = host_function(node)
+        name = name_of(function)
+        own = [e for e in errors if function and not e.below and _raised_by(e, function, node)]
+        after = node["type"] == "function-after"
+        inner = node.get("schema")
+        checks = []
+        if inner and (after or not own):
+            checks = self._walk(inner, value, path, [] if own else errors)
+        if function is None or (errors and not own and (after or not inner)):
+            return checks
+        while inner and inner["type"].startswith("function-"):
+            inner = inner.get("schema")
+        check = Check(path, f"valid:{name}", not own)
+        if inner and inner["type"] in ("model", "model-fields", "dataclass", "dataclass-args"):
+            check = where_check(path, name, not own)
+        return [*checks, _explained(check, own)]
+
+    def _object(self, node: Any, value: Any, path: Path, errors: Errors) -> list[Check]:
+        name = node.get("model_name") or node.get("dataclass_name") or name_of(node.get("cls", {}))
+        own, below = _split(errors)
+        checks = [_explained(object_check(path, name, not own), own)]
+        if own or (not isinstance(value, Mapping) and not errors):
+            return checks
+        fields = node["fields"]
+        if isinstance(fields, list):
+            fields = {field["name"]: field for field in fields}
+        for key, field in fields.items():
+            ways = aliases(key, field)
+            mine: Errors = []
+            for way in ways:
+                if found := below.get(way[0]):
+                    rest = len(way) - 1
+                    ours = [e.below[:rest] == way[1:] and not _is_extra(e) for e in found]
+                    pairs = list(zip(found, ours, strict=True))
+                    mine = [_Error(e.below[rest:], e.error) for e, is_ours in pairs if is_ours]
+                    below[way[0]] = [e for e, is_ours in pairs if not is_ours]
+                    if mine:
+                        break
+            else:
+                way = next((w for w in ways if _at(value, w) is not _ABSENT), ways[0])
+            checks += self._field(field, _at(value, way), path + way, mine)
+        for key, found in below.items():
+            place = (*path, step(key))
+            if any(map(_is_extra, found)) and key in fields:
+                checks.append(Check(place, "field", False, hint="it clashes with its alias"))
+            else:
+                checks += _stray(place, found)
+        return checks
+
+    def _field(self, field: Any, value: Any, path: Path, errors: Errors) -> list[Check]:
+        if any(e.kind == "missing" and not e.below for e in errors):
+            return [field_check(path, False)]
+        optional = field["schema"]["type"] == "default" or field.get("required") is False
+        if value is _ABSENT and not errors:
+            return [Check(path, "optional" if optional else "field", True)]
+        checks = [] if optional else [field_check(path, True)]
+        return checks + self._walk(field["schema"], value, path, errors)
+
+    def _tagged(self, node: Any, value: Any, path: Path, errors: Errors) -> list[Check]:
+        choices = node["choices"]
+        union = " | ".join(dict.fromkeys(map(self._name, choices.values())))
+        own, below = _split(errors)
+        if own:
+            return [_explained(member_check(path, union, None), own)]
+        if below:
+            label, errors = next(iter(below.items()))
+            found = (c for tag, c in choices.items() if label in (tag, str(tag), repr(tag)))
+            choice = next(found, None)
+        else:
+            tag = node["discriminator"]
+            given = _at(value, (tag,)) if isinstance(tag, str) else _ABSENT
+            found = (c for tag, c in choices.items() if given == tag)
+            choice = next(found, None) or self._taken(list(choices.values()), value)
+        if choice is None:
+            return []
+        member = member_check(path, union, self._name(choice))
+        return [member, *self._walk(choice, value, path, errors)]
+
+    def _union(self, node: Any, value: Any, path: Path, errors: Errors) -> list[Check]:
+        choices = [c[0] if isinstance(c, tuple) else c for c in node["choices"]]
+        if len(choices) == 1:
+            return self._walk(choices[0], value, path, errors)
+        names = " | ".join(dict.fromkeys(map(self._name, choices)))
+        if not errors:
+            taken = self._taken(choices, value)
+            return self._walk(taken, value, path, []) if taken else [type_check(path, names, True)]
+        groups = list(_split(errors)[1].values())  # one for each branch, in order
+        if len(groups) == len(choices):
+            tried = [self._walk(c, value, path, g) for c, g in zip(choices, groups, strict=True)]
+            fitting = [t for t in tried if not any(c.path == path and is_misshapen(c) for c in t)]
+            if not fitting:
+                return [_explained(type_check(path, names, False), errors)]
+            tags = {"enum", "const"}
+            if len(fitting) > 1:
+                fitting = [
+                    t
+                    for t in fitting
+                    if not any(not c.ok and c.rule in tags and c.path[:-1] == path for c in t)
+                ]
+            if len(fitting) == 1:
+                return fitting[0]
+        return [_explained(Check(path, "anyOf", False, hint="it fits no branch"), errors)]
+
+    def _taken(self, choices: list[Any], value: Any) -> Any:
+        """pydantic does not say which branch it took, so each is asked, strictly at first."""
+        for strict in (True, False):
+            for choice in choices:
+                try:
+                    if id(choice) not in self._choices:
+                        schema = {key: inner for key, inner in choice.items() if key != "ref"}
+                        shared = self._root.get("definitions", [])
+                        self._choices[id(choice)] = SchemaValidator(
+                            {"type": "definitions", "schema": schema, "definitions": shared}
+                        )
+                    if self._choices[id(choice)].isinstance_python(value, strict=strict):
+                        return choice
+                except Exception:  # a validator that needs the rest of its model
+                    continue
+        return None
+
+    def _plain(self, node: Any, value: Any, path: Path, errors: Errors) -> list[Check]:
+        kind = node["type"]
+        if kind == "any":
+            return []
+        own, below = _split(errors)
+        if kind in ("literal", "enum"):
+            return [_explained(Check(path, "enum", not errors), errors)]
+        wrong = [e for e in own if e.kind in _BUILT_IN and e.kind not in _BY_ERROR]
+        checks = [_explained(type_check(path, self._name(node), not wrong), wrong)]
+        if wrong:
+            return checks
+        for key, (rule, error) in CONSTRAINTS.get(kind, {}).items():
+            if node.get(key) is not None and not (below and not own):
+                broken = [e for e in own if e.kind == error]
+                bound = getattr(node[key], "pattern", node[key])
+                checks.append(_explained(Check(path, f"{rule}:{bound}", not broken), broken))
+                if broken:  # pydantic stops here, so the rest were not checked
+                    return checks
+        for label, part, child, inner in _items(node, value) if not own else ():
+            checks += self._walk(inner, child, (*path, part), below.pop(label, []))
+        for label, found in below.items():
+            checks += _stray((*path, label if kind in _ARRAYS else step(label)), found)
+        return checks
+
+    def _name(self, node: Any) -> str:
+        while "cls" not in node and ("schema" in node or "schema_ref" in node):
+            node = node.get("schema") or self._definitions[node["schema_ref"]]
+        return (
+            name_of(node["cls"]) if "cls" in node else _JSON_NAMES.get(node["type"], node["type"])
+        )
+
+
+def _items(node: Any, value: Any) -> Iterator[tuple[Any, Any, Any, Any]]:
+    """Each item's label in pydantic's errors, its step in a path, its value and its schema."""
+    if "values_schema" in node and isinstance(value, Mapping):
+        for key, child in value.items():
+            yield key, step(key), child, node["values_schema"]
+    elif node.get("items_schema") and isinstance(value, list | tuple):
+        schemas = node["items_schema"]
+        schemas = schemas if isinstance(schemas, list) else [schemas]
+        for index, child in enumerate(value):
+            yield index, index, child, schemas[min(index, len(schemas) - 1)]
+
+
+def _split(errors: Errors) -> tuple[Errors, dict[Any, Errors]]:
+    """The errors of a value itself, and those below it by their next step."""
+    below: dict[Any, Errors] = {}
+    for found in errors:
+        if found.below:
+            below.setdefault(found.below[0], []).append(_Error(found.below[1:], found.error))
+    return [found for found in errors if not found.below], below
+
+
+def _at(value: Any, way: Path) -> Any:
+    for part in way:
+        if isinstance(value, Mapping):
+            value = value.get(part, _ABSENT)
+        elif isinstance(value, list) and isinstance(part, int) and -len(value) <= part < len(value):
+            value = value[part]
+        else:
+            return _ABSENT
+    return value
+
+
+def _is_extra(found: _Error) -> bool:
+    return not found.below and found.kind in ("extra_forbidden", "unexpected_keyword_argument")
+
+
+def _raised_by(found: _Error, function: Any, node: Any) -> bool:
+    if found.kind in _BUILT_IN:
+        return False
+    trace = getattr(found.error.get("ctx", {}).get("error"), "__traceback__", None)
+    if trace is not None and hasattr(function, "__code__"):
+        return bool(trace.tb_frame.f_code is function.__code__)
+    return not node.get("schema", {}).get("type", "").startswith("function-")
+
+
+def _explained(check: Check, errors: Errors) -> Check:
+    if not errors or not debugging_responses():
+        return check
+    error = errors[0].error
+    return check._replace(detail=detail(f"{error['msg']}, got {error.get('input')!r}"))
+
+
+def _stray(path: Path, errors: Errors) -> list[Check]:
+    """Errors that fit no part of the schema, as after a validator has reshaped the data."""
+    checks = []
+    for found in errors:
+        place = path + tuple(part for part in found.below if part != "[key]")
+        rule, key = _BY_ERROR.get(found.kind, (None, ""))
+        if rule:
+            check = Check(place, f"{rule}:{found.error.get('ctx', {}).get(key)}", False)
+        elif found.kind == "missing":
+            check = field_check(place, False)
+        elif found.kind in ("extra_forbidden", "unexpected_keyword_argument"):
+            check = Check(place, "unknown_field", False)
+        else:  # a custom error's type is the host's text, which may quote the value
+            name = found.kind if found.kind in _BUILT_IN else "value_error"
+            check = Check(place, f"valid:{name}", False)
+        checks.append(_explained(check, [found]))
+    return checks

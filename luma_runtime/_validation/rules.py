@@ -1,0 +1,123 @@
+"""`Rule`: the checks that a host adds to a schema."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self, final
+
+from luma_runtime._validation.checks import (
+    Check,
+    Path,
+    conditional_check,
+    detail,
+    is_misshapen,
+    where_check,
+)
+from luma_runtime._validation.duplicates import first_duplicates
+from luma_runtime._validation.paths import ANY_KEY, parse_pattern, select
+from luma_runtime._values.errors import SettingError
+
+Predicate = Callable[[Any], object]
+
+
+@final
+class Rule:
+    """A rule for `validate(..., rules=)`. Make one with a class method.
+
+    A path is `"$"` for the whole value, or such as `"items[*].id"`. A predicate is given parsed
+    data, and fails its rule if it raises. A rule is not checked on a null or absent value.
+    """
+
+    __slots__ = ("_holds", "_names", "_passed", "_pattern")
+    _pattern: Path
+    _holds: Predicate
+    _passed: Check  # its path is relative to each place that the pattern selects
+    _names: frozenset[str]
+
+    def __init__(self) -> None:
+        raise SettingError("make a Rule with one of its class methods, such as Rule.valid")
+
+    @classmethod
+    def unique_by(cls, path: str, key: str, /) -> Self:
+        """No two objects in the array at `path` have the same `key`: `uniqueBy:KEY`."""
+
+        def holds(items: Any) -> bool:
+            keys = (item.get(key) for item in items if item is not None)
+            return not first_duplicates(found for found in keys if found is not None)
+
+        return cls._make(parse_pattern(path), holds, Check((), f"uniqueBy:{_text(key)}", True))
+
+    @classmethod
+    def valid(cls, path: str, expression: str, predicate: Predicate, /) -> Self:
+        """`predicate`, described by `expression`, is true of the field: `valid:EXPRESSION`."""
+        passed = Check((), f"valid:{_text(expression)}", True)
+        return cls._make(parse_pattern(path), _function(predicate), passed)
+
+    @classmethod
+    def where(cls, path: str, expression: str, predicate: Predicate, /) -> Self:
+        """`predicate`, described by `expression`, is true of the object: `where`."""
+        passed = where_check((), _text(expression), True)
+        return cls._make(parse_pattern(path), _function(predicate), passed)
+
+    @classmethod
+    def required_if(cls, path: str, condition: str, predicate: Predicate, /) -> Self:
+        """The field is given if `predicate` is true of its object: `conditional_required`."""
+        return cls._conditional("required", path, condition, _function(predicate))
+
+    @classmethod
+    def forbidden_if(cls, path: str, condition: str, predicate: Predicate, /) -> Self:
+        """The field is absent if `predicate` is true of its object: `conditional_forbidden`."""
+        return cls._conditional("forbidden", path, condition, _function(predicate))
+
+    @classmethod
+    def _conditional(cls, rule: str, path: str, condition: str, applies: Predicate) -> Self:
+        pattern = parse_pattern(path)
+        if not pattern or not isinstance(name := pattern[-1], str) or name == ANY_KEY:
+            raise SettingError(f"the path of a conditional rule must end in a field, not {path!r}")
+
+        def holds(parent: Mapping[str, Any]) -> bool:
+            return (parent.get(name) is not None) == (rule == "required") or not applies(parent)
+
+        passed = conditional_check((name,), rule, _text(condition), True)
+        return cls._make(pattern[:-1], holds, passed)
+
+    @classmethod
+    def _make(cls, pattern: Path, holds: Predicate, passed: Check) -> Self:
+        rule = cls.__new__(cls)
+        rule._pattern, rule._holds, rule._passed = pattern, holds, passed
+        rule._names = frozenset(part for part in pattern + passed.path if isinstance(part, str))
+        return rule
+
+    def __repr__(self) -> str:
+        return f"<Rule {self._passed.rule} {self._passed.hint}".rstrip() + ">"
+
+
+def apply(rules: Iterable[Rule], data: object, fatal: Iterable[Check]) -> Iterator[Check]:
+    """Check each rule, except on values whose shape the schema has refused already."""
+    broken = {
+        check.path[:length]
+        for check in fatal
+        if is_misshapen(check) or check.rule == "field"
+        for length in range(len(check.path) + 1)
+    }
+    for rule in rules:
+        for path, value in select(rule._pattern, data):
+            if value is None or path in broken:
+                continue
+            check = rule._passed._replace(path=path + rule._passed.path)
+            try:
+                check = check._replace(ok=bool(rule._holds(value)))
+            except Exception as error:
+                hint = f"{check.hint} raised {type(error).__name__}".lstrip()
+                check = check._replace(ok=False, hint=hint, detail=detail(error))
+            yield check
+
+
+def _text(text: object) -> str:
+    if not isinstance(text, str) or not text:
+        raise SettingError(f"a rule's key, expression or condition must be text, not {text!r}")
+    return text
+
+
+def _function(predicate: Predicate) -> Predicate:
+    if not callable(predicate):
+        raise SettingError(f"a rule's predicate must be a function, not {predicate!r}")
+    return predicate
