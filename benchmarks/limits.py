@@ -35,7 +35,7 @@ with open(sys.argv[1], "w") as file:
 """
 # It notes its own size as it grows, so the peak does not rest on the supervisor's samples.
 ALLOCATOR = """
-kept, file = [], os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT)
+kept, file = [], os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
 while True:
     kept.append(b"x" * 2_000_000)
     pages = int(open("/proc/self/statm").read().split()[1])
@@ -80,7 +80,9 @@ def main():
             report(f"cpu={cores}: off by", abs(read(out) / cores - 1) * 100, at_most=10, unit="%")
             if cpulimit := shutil.which("cpulimit"):
                 peer = [cpulimit, "-q", "-f", "-m", "-l", str(int(cores * 100)), "--"]
-                subprocess.run([*peer, *python(CHILDREN), out], check=True)
+                subprocess.run(
+                    [*peer, *python(CHILDREN), out], check=True, stderr=subprocess.DEVNULL
+                )
                 report(f"cpu={cores}: used under cpulimit -m", read(out), unit="cores")
             else:
                 print("cpulimit is not installed")
