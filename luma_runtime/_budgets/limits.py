@@ -38,6 +38,8 @@ _UNITS: dict[str, tuple[dict[str, int], str]] = {
     "task": (_SECONDS, "hours"),
     "idle": (_SECONDS, "minutes"),
 }
+_WITH_UNITS = r"([-+\d.,\s]+[a-z%]+){1,4}"
+_MOST = 1e9  # of a field's own unit; that many GB still fit the kernel's limit on a file's size
 _SWITCH = {"on": "on", "true": "on", "off": "off", "false": "off"}
 
 
@@ -50,17 +52,17 @@ def _parse(name: str, given: float | str | None) -> Value:
             raise SettingError(f"gpu must be on, off, none or inherit, not {given!r}")
         return "on" if _SWITCH[text] == "on" else "off"
     units, own = _UNITS[name]
-    if isinstance(given, str) and re.fullmatch(r"([-+\d.,\s]+[a-z%]+){1,4}", text[:60]):
+    if isinstance(given, str) and len(text) <= 60 and re.fullmatch(_WITH_UNITS, text):
         parts = re.findall(r"([-+\d.,\s]+)([a-z%]+)", text)
         if any(unit not in units for _, unit in parts) or (parts[1:] and units is not _SECONDS):
             raise SettingError(f"{name} has an unknown unit in {given!r}; a plain number is {own}")
-        number = sum(parse_number(part, name) * units[unit] for part, unit in parts) / Decimal(
-            units[own]
-        )
+        whole = sum(parse_number(part, name) * units[unit] for part, unit in parts)
+        number = whole / Decimal(units[own])
     else:
         number = parse_number(given, name)
-    if not number:
-        raise SettingError(f"{name} must be above 0; write {name}=none for no limit")
+    if not 0 < float(number) < _MOST:
+        bound = "above 0" if number < 1 else f"below 10^9 {own.replace('gb', 'GB')}"
+        raise SettingError(f"{name} must be {bound}; write {name}=none for no limit")
     return float(number)
 
 

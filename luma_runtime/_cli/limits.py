@@ -2,9 +2,10 @@
 
 import click
 
+from luma_runtime._budgets.account import Account
 from luma_runtime._budgets.guard import UNSET, scopes_above
 from luma_runtime._budgets.limits import FIELDS, Limits, base_units, resolve, show, sources
-from luma_runtime._budgets.settings import split_scope
+from luma_runtime._budgets.settings import EVERY_TASK, split_scope
 from luma_runtime._cli.options import (
     announce,
     json_option,
@@ -14,6 +15,7 @@ from luma_runtime._cli.options import (
     print_json,
     print_page,
 )
+from luma_runtime._report.page import Page
 from luma_runtime._report.spend import scope_banner, scope_label
 from luma_runtime._values.errors import SettingError
 
@@ -61,7 +63,20 @@ def limits(
         for name in FIELDS
     ]
     page.table(["limit", "value", "from"], rows)
+    if not changes and task is None and group is None:
+        _add_narrower(page, guard._account)
     print_page(page)
+
+
+def _add_narrower(page: Page, account: Account) -> None:
+    rows = []
+    for scope in sorted(account.use(account.ledger.read, None).scopes, key=lambda it: it.key):
+        if scope.key != EVERY_TASK and (own := sources([scope])):
+            label, values = scope_label(*split_scope(scope.key)), resolve([scope])
+            rows += [[name, _value(values, name), label] for name in FIELDS if name in own]
+    if rows:
+        page.heading("Set for a group or a task", "")
+        page.table(["limit", "value", "for"], rows)
 
 
 def _fields(changes: tuple[str, ...]) -> dict[str, str]:

@@ -2,16 +2,28 @@
 
 import os
 import re
+import select
+import stat
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 
 from luma_runtime._budgets.limits import show
 from luma_runtime._supervisor.results import RunSnapshot
 from luma_runtime._supervisor.streams import write_all
+from luma_runtime._supervisor.terminal import in_background
 from luma_runtime._values.money import format_money
 
 _ERASE = b"\r\x1b[K"
 _DRAWS_ITS_OWN = re.compile(rb"\x1b\[(?:\d*[AF]|[\d;]*H|\?1049h)")
+
+
+def suits_streams() -> bool:
+    """Not in a pipeline, whose last program would write over the line or lose its own text."""
+    with suppress(OSError):
+        piped = stat.S_IFMT(os.fstat(1).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)
+        return os.isatty(2) and os.environ.get("TERM") != "dumb" and not piped
+    return False
 
 
 def describe(use: RunSnapshot, limits: Mapping[str, float | None]) -> str:
@@ -47,12 +59,20 @@ class LiveLine:
             self._yielded |= bool(_DRAWS_ITS_OWN.search(chunk))
 
     def draw(self, text: str | None) -> None:
-        with self._lock:
-            self._erase()
-            if text and not self._mid_line and not self._yielded:
-                width = (os.get_terminal_size(2).columns or 80) - 1
-                write_all(2, f"\x1b[2m{text[:width]}\x1b[0m".encode())
-                self._shown = True
+        """Gives up on a terminal that is held up, gone or another job's."""
+        if not self._lock.acquire(timeout=0.1):
+            return
+        try:
+            if select.select([], [2], [], 0.1)[1]:
+                self._erase()
+                if text and not (self._mid_line or self._yielded or in_background(2)):
+                    width = (os.get_terminal_size(2).columns or 80) - 1
+                    write_all(2, f"\x1b[2m{text[:width]}\x1b[0m".encode())
+                    self._shown = True
+        except OSError:
+            pass
+        finally:
+            self._lock.release()
 
     def _erase(self) -> None:
         if self._shown:

@@ -37,7 +37,9 @@ class Watch:
         self._pause_at = self._kill_at = math.inf
         self._paused_at: float | None = None
         self._memory_due = self._report_due = self._slowed_until = 0.0
-        self._births = self._count = self._peak_count = self._disk = self._peak_disk = 0
+        self._births = self._disk = self._peak_disk = 0
+        self._count = self._peak_count = 1
+        self._suspended = False
         self._cores = self._peak_cores = self._cpu_when_active = 0.0
         self._stop: Message | None = None
 
@@ -92,6 +94,9 @@ class Watch:
             self._tree.terminate()
         if "kill" in message:
             self._kill_at = 0
+        if "suspend" in message and self._stop is None and self._status is None:
+            self._suspended = message["suspend"]
+            self._pause_at = 0 if self._suspended else math.inf
         if "signal" in message and self._status is None:
             send([-self._pid], message["signal"])
 
@@ -124,12 +129,12 @@ class Watch:
             self._cpu_when_active = self._cpu.seconds
         ran, elapsed = (self._paused_at or now) - self._slice_began, now - self._slice_began
         run = self._throttle.next_run(used, ran, elapsed) if self._throttle else SLICE_SECONDS
-        if run:
+        if run and not self._suspended:
             self._tree.resume()
         self._slice_began = time.monotonic()
         self._slice_end = self._slice_began + SLICE_SECONDS
         self._paused_at = self._slice_began if self._tree.paused else None
-        if run < SLICE_SECONDS:
+        if run < SLICE_SECONDS and not self._suspended:
             self._pause_at, self._slowed_until = self._slice_began + run, now + 1
         if now >= self._report_due and self._channel.has_room():
             self._report_due = now + _REPORT_SECONDS
@@ -151,7 +156,7 @@ class Watch:
             self._channel.send(stopping=by)
 
     def _end_throttling(self) -> None:
-        self._throttle, self._pause_at = None, math.inf
+        self._throttle, self._pause_at, self._suspended = None, math.inf, False
         self._tree.resume()
 
     def _scan_disk(self) -> None:

@@ -24,7 +24,8 @@ from luma_runtime._values.errors import BudgetExceeded, LedgerError
 from luma_runtime._values.money import Amount, to_decimal
 
 HEARTBEAT_SECONDS = 2.0
-_SILENT_SECONDS = 60  # a run that has charged no time for this long has lost its host
+_SILENT_SECONDS = 60  # with no time charged for this long, a run's host is suspended or dead
+_DEAD_SECONDS = 7 * 86_400
 
 
 class Position(NamedTuple):
@@ -160,22 +161,25 @@ class Funds:
             self._account.edit(self._key, lambda stored: stored.update(covered=tally.encode(left)))
 
 
-def live_runs(account: Account, task: str) -> list[str]:
-    """The scopes of a task's runs, on any machine. Those of dead hosts are removed."""
+def request_stops(account: Account, task: str) -> list[str]:
+    """Ask a task's runs to stop, on any machine. Returns the scopes of those that should answer.
+
+    A silent run is asked too, and keeps its scope, in case its host wakes.
+    """
+
+    def ask(stored: dict[str, Any]) -> None:
+        stored["stop"] = bool(stored)  # unless the run has just ended
+
     now, scopes = account.use(account.ledger.read, None)
     live = []
     for scope in scopes:
         stored = read_settings(scope.settings).stored
         if scope.key.startswith("run:") and stored.get("task") == task:
-            if now - max(scope.last, stored["began"]) < _SILENT_SECONDS:
-                live.append(scope.key)
-            else:
+            silence = now - max(scope.last, stored["began"])
+            if silence > _DEAD_SECONDS:
                 account.use(account.ledger.forget, scope.key)
+            else:
+                account.edit(scope.key, ask)
+            if silence < _SILENT_SECONDS:
+                live.append(scope.key)
     return live
-
-
-def request_stop(account: Account, key: str) -> None:
-    def ask(stored: dict[str, Any]) -> None:
-        stored["stop"] = bool(stored)  # unless the run has just ended
-
-    account.edit(key, ask)

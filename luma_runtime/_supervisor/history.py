@@ -15,7 +15,15 @@ def run_totals(ledger: Ledger, task: str | None) -> list[dict[str, Any]]:
     paths = (
         [TaskFolder(ledger, task).usage_file] if task else tasks_root(ledger).glob("*/usage.jsonl")
     )
-    return [totals for path in sorted(paths) if path.exists() and (totals := _total(path))["runs"]]
+    found = []
+    for path in sorted(paths):
+        try:
+            found.append(_total(path))
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except OSError as error:
+            warn(f"{path} can't be read: {error.strerror}")
+    return [totals for totals in found if totals["runs"]]
 
 
 def _total(path: Path) -> dict[str, Any]:

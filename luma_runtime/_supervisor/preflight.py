@@ -1,8 +1,8 @@
 """What is settled before a run starts: its command, its limits, and what the keeper is told."""
 
 import os
-import shutil
 import socket
+import stat
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -26,21 +26,29 @@ _MOST_BASELINES = 64  # folders remembered for a task
 def check_command(command: Sequence[StrPath], cwd: str, env: Mapping[str, str]) -> list[str]:
     if os.name != "posix":
         raise LimitExceeded("supervised runs need Linux or macOS")
-    if isinstance(command, str | bytes | os.PathLike) or not command:
-        raise SettingError('a command is a list of words, such as ["make", "test"]')
-    words = [os.fsdecode(word) for word in command]
+    given = [] if isinstance(command, str | bytes | os.PathLike) else list(command or ())
+    if not given or not all(isinstance(word, str | bytes | os.PathLike) for word in given):
+        raise SettingError('a command is a list of words, such as ["make", "-j", "2"]')
+    words = [os.fsdecode(word) for word in given]
     if not os.path.isdir(cwd):
         raise SettingError(f"the working folder {cwd} does not exist")
-    program = os.path.join(cwd, words[0]) if os.sep in words[0] else words[0]
-    path = os.pathsep.join(os.path.join(cwd, folder) for folder in os.get_exec_path(env))
-    if shutil.which(program, path=path) is None:
-        cause = (
-            "is not executable"
-            if os.sep in program and os.path.exists(program)
-            else "was not found"
-        )
-        raise SettingError(f"the command {words[0]!r} {cause}")
+    program = words[0]
+    folders = [""] if os.sep in program else os.get_exec_path(env)
+    if not any(_is_program(os.path.join(cwd, folder, program)) for folder in folders):
+        exists = os.sep in program and os.path.exists(os.path.join(cwd, program))
+        cause = "is not executable" if exists else "was not found"
+        advice = ": no shell reads it, so give its words apart" * (" " in program and not exists)
+        raise SettingError(f"the command {program!r} {cause}{advice}")
     return words
+
+
+def _is_program(path: str) -> bool:
+    """Who may run it is left to `exec`: `os.access` ignores effective ids and capabilities."""
+    try:
+        mode = os.stat(path).st_mode
+    except (OSError, ValueError):
+        return False
+    return stat.S_ISREG(mode) and bool(mode & 0o111)
 
 
 def check_agent(agent: str | None, command: Sequence[str], pass_cap: bool) -> None:

@@ -33,7 +33,7 @@ from luma_runtime._supervisor.results import RunResult, RunSnapshot, RunUsage
 from luma_runtime._supervisor.run_log import RunLog, clear_abandoned
 from luma_runtime._supervisor.streams import Stream, Streams, same_place, start_thread, write_all
 from luma_runtime._supervisor.task_folder import TaskFolder
-from luma_runtime._values.errors import SettingError
+from luma_runtime._values.errors import LedgerError, SettingError
 from luma_runtime._values.money import Amount
 from luma_runtime._values.process import Living
 
@@ -102,20 +102,24 @@ class SupervisedRun:
             raise SettingError("a run needs a task: give task=, or start it inside task()")
         self._task = task = check_name(scope.task if task is None else task, "task")
         self._agent, self._id = agent, os.urandom(8).hex()
+        if not isinstance(guard, BudgetGuard | None):
+            raise SettingError(f"guard must be a BudgetGuard, not {type(guard).__name__}")
         account = (guard or BudgetGuard.shared())._account
-        self._funds = Funds(account, scope, Payer(task, self._id), max_cost, max_tokens)
-        self._orders = preflight.keeper_orders(preflight.limits_in_force(account, task, limits))
-        self._orders |= {
-            "command": words,
-            "cwd": cwd,
-            "env": preflight.child_environment(env, account, task, self._id),
-            "run_id": self._id,
-            "protocol": agent is not None and agents.speaks_protocol(agent, words),
-            "grace": GRACE_SECONDS,
-        }
-        self._folder = TaskFolder(account.ledger, task)
-        clear_abandoned(account, self._folder)
+        self._own_account = None if guard else account
         with ExitStack() as undo:
+            undo.callback(self._disconnect)
+            self._funds = Funds(account, scope, Payer(task, self._id), max_cost, max_tokens)
+            self._orders = preflight.keeper_orders(preflight.limits_in_force(account, task, limits))
+            self._orders |= {
+                "command": words,
+                "cwd": cwd,
+                "env": preflight.child_environment(env, account, task, self._id),
+                "run_id": self._id,
+                "protocol": agent is not None and agents.speaks_protocol(agent, words),
+                "grace": GRACE_SECONDS,
+            }
+            self._folder = TaskFolder(account.ledger, task)
+            clear_abandoned(account, self._folder)
             self._funds.open()
             undo.callback(self._funds.release)
             if self._orders["disk"]:
@@ -173,6 +177,12 @@ class SupervisedRun:
     def _write(self, descriptor: int, chunk: bytes) -> None:
         write_all(descriptor, chunk)
 
+    def _disconnect(self) -> None:
+        """A guard made for this run would keep the ledger open until both were collected."""
+        if (account := self._own_account) is not None:
+            with suppress(LedgerError):
+                account.use(account.ledger.disconnect)
+
     def _order_disk(self, account: Account, folders: Iterable[StrPath]) -> None:
         orders, env = self._orders, self._orders["env"]
         if env.get("TMPDIR") in (None, os.environ.get("TMPDIR")):
@@ -228,11 +238,16 @@ class SupervisedRun:
                 self._link.close()
             if ending is None:
                 sweep(self._id)
-            self._result.set_result(self._conclude(ending, seconds))
+            result = self._conclude(ending, seconds)
+            self._disconnect()
         except BaseException as error:
-            self._funds.release()
-            self._log.let_go()
+            for step in (self._streams.finish, self._funds.release, self._log.let_go):
+                with suppress(Exception):  # the waiter must hear of the first fault
+                    step()
+            self._disconnect()
             self._result.set_exception(error)
+        else:
+            self._result.set_result(result)
 
     def _conclude(self, ending: Message | None, seconds: float) -> RunResult:
         self._streams.finish()
@@ -303,4 +318,4 @@ def _end_with_host(seconds: float) -> None:
 
 
 _runs = Living(after_fork=SupervisedRun._after_fork)
-atexit.register(_end_with_host, _KILL_SECONDS)
+atexit.register(lambda: _end_with_host(_KILL_SECONDS))

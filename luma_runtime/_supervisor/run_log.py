@@ -62,9 +62,9 @@ class RunLog:
 
 def clear_abandoned(account: Account, folder: TaskFolder) -> None:
     """Kill what is left of each run whose host died, and give it its line."""
-    import fcntl
-
     for path in folder.path.glob("*.run"):
+        import fcntl  # not sooner, as `stop` is also for systems that can't start a run
+
         with suppress(OSError, LedgerError), path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             path.unlink()

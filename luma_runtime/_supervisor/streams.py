@@ -9,9 +9,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any, TypeAlias
 
+from luma_runtime._supervisor.terminal import StandIn
+
 Stream: TypeAlias = int | IO[Any] | None
 Listener = Callable[[bytes], None]
 _CHUNK = 2**16
+_MODES_MS = 100  # nothing tells of a change to a terminal's modes
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -41,19 +44,24 @@ class Streams:
         self._open: set[int] = set()
         self._relays: list[Callable[[], None]] = []
         self._threads: list[threading.Thread] = []
-        self._terminals: list[tuple[int, int]] = []
+        self._terminals: dict[int, StandIn] = {}  # by our end
         self._ended, self._end = map(self._own, os.pipe())
         self._input: int | None = None
         self._input_lock = threading.Lock()
         self._mid_line = False
-        self._blocked = 0
+        self._writing: set[int] = set()
         self._flowed = False
         self.captured: dict[int, list[bytes]] = {}
+
+    @property
+    def blocked(self) -> bool:
+        """Whether output waits for a slow reader."""
+        return bool(self._writing)
 
     def take_activity(self) -> bool:
         """Whether anything has flowed since the last call, or waits for a slow reader."""
         flowed, self._flowed = self._flowed, False
-        return flowed or self._blocked > 0
+        return flowed or self.blocked
 
     def input(self, given: Stream, listener: Listener | None) -> Stream:
         """What to give the command as stdin."""
@@ -79,22 +87,15 @@ class Streams:
         terminal = target is not None and os.isatty(target)
         ours, theirs = map(self._own, os.openpty() if terminal else os.pipe())
         if terminal and target is not None:
-            import tty
-
-            tty.setraw(theirs)
-            self._terminals.append((target, ours))
-            self.copy_terminal_size()
+            self._terminals[ours] = StandIn(target, ours)
         self._childs.append(theirs)
         self._relays.append(lambda: self._relay_output(ours, number, target, listener))
         return theirs
 
     def copy_terminal_size(self) -> None:
-        import termios
-
-        for real, ours in self._terminals:
+        for ours, terminal in self._terminals.items():
             if ours in self._open:
-                with suppress(termios.error):
-                    termios.tcsetwinsize(ours, termios.tcgetwinsize(real))
+                terminal.copy_size()
 
     def start(self) -> None:
         for descriptor in self._childs:
@@ -117,7 +118,8 @@ class Streams:
 
     def finish(self) -> None:
         """Pass on what the command wrote, and let go of everything."""
-        os.write(self._end, b".")
+        if self._end in self._open:
+            os.write(self._end, b".")
         for thread in self._threads:
             thread.join()
         self.close()
@@ -138,7 +140,11 @@ class Streams:
         poll = select.poll()
         for watched in (descriptor, self._ended):
             poll.register(watched, select.POLLIN)
-        ready = dict(poll.poll())
+        terminal, ready = self._terminals.get(descriptor), dict[int, int]()
+        while not ready:
+            ready = dict(poll.poll(_MODES_MS if terminal else None))
+            if terminal:
+                terminal.pass_on_modes()
         if descriptor not in ready or (self._ended in ready and not drain):
             return b""
         try:
@@ -157,13 +163,13 @@ class Streams:
             if number in self.captured:
                 self.captured[number].append(chunk)
             elif target is not None:
-                self._blocked += 1
+                self._writing.add(number)
                 try:
                     self._write(target, chunk)
                 except OSError:  # closing our end gives the command the same broken pipe
                     break
                 finally:
-                    self._blocked -= 1
+                    self._writing.remove(number)
         self._close(source)
 
     def _relay_input(self, source: int, listener: Listener) -> None:

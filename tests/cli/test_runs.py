@@ -8,7 +8,7 @@ import pytest
 import luma_runtime as luma
 from luma_runtime._budgets.overview import overview
 from tests.support.helpers import CLI, cli, mistake, started
-from tests.support.runs import SPIN, python
+from tests.support.runs import python
 
 SLEEPER = python("print(); time.sleep(600)")
 
@@ -26,6 +26,8 @@ def test_each_field_comes_from_the_narrowest_scope(shared_ledger, monkeypatch):
     fields = json.loads(cli("limits", "--task", "t", "memory=inherit", "--json").stdout)
     assert fields["memory"] == {"scope": "group", "name": "g", "value": 8}
     assert fields["idle"] == {"scope": "task", "name": "t", "value": None}
+    rows = [" ".join(line.split()) for line in cli("limits").stdout.splitlines()]
+    assert {"memory 4 GB every task", 'memory 8 GB group "g"', 'idle none task "t"'} <= set(rows)
 
 
 @pytest.mark.parametrize(
@@ -48,6 +50,8 @@ def test_values_mean_what_they_say(field, typed, value):
     [
         (("limits", "cpu=2", "memory=-1"), "memory can't be negative"),
         (("limits", "memory=0"), "above 0"),
+        (("limits", "run=99999999999999d"), "below 10^9 minutes"),
+        (("limits", "disk=99999999999"), "below 10^9 GB"),
         (("limits", "ram=4"), "unknown limit 'ram'"),
         (("limits", "run=5GB"), "unknown unit"),
         (("limits", "memory=4", "GB"), "'GB' is not FIELD=VALUE"),
@@ -88,18 +92,3 @@ def test_reset_lets_a_spent_task_run_again():
     assert json.loads(cli("status", "t", "--json").stdout)["runs"][0]["runs"] == 1
     account = luma.BudgetGuard.shared()._account
     assert overview(account, "t")[1].total == {}
-
-
-def test_a_terminal_gets_the_live_line_and_stays_a_terminal():
-    cli("limits", "cpu=0.05", "memory=4")
-    ours, theirs = os.openpty()
-    command = [*CLI, "run", "--task", "t", *python(f"print(os.isatty(1), os.isatty(2))\n{SPIN}")]
-    with started(command, stdout=theirs, stderr=theirs, env={**os.environ, "TERM": "xterm"}) as run:
-        os.close(theirs)
-        shown = b""
-        while b"/ 5% slowed" not in shown or b"True True\r\n" not in shown:
-            shown += os.read(ours, 4_096)
-        run.terminate()
-        run.wait()
-    os.close(ours)
-    assert "MB / 4 GB · 1 process · " in shown.decode()

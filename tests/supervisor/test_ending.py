@@ -1,7 +1,6 @@
 """However a run ends, nothing is left running or frozen."""
 
 import asyncio
-import gc
 import os
 import signal
 import subprocess
@@ -11,6 +10,7 @@ import psutil
 import pytest
 
 import luma_runtime as luma
+from luma_runtime._supervisor import funds
 from luma_runtime._supervisor import run as supervisor
 from tests.support.helpers import PATIENCE, cli, python_command, run_python, started, wait_until
 from tests.support.runs import DAEMON, SPIN, limited, python, start
@@ -82,14 +82,59 @@ def test_the_hosts_own_children_and_signals_are_untouched():
 
 
 def test_runs_leave_no_descriptor_open():
-    limited("", idle=1)
     Path("junk").write_bytes(b"\0"), os.chmod("junk", 0o755)
-    gc.collect()  # each run's default guard has the ledger open until it is collected
+    source = """
+    import gc, psutil
+    gc.disable()
     before = psutil.Process().num_fds()
-    limited("print(1)", idle=1)
-    with pytest.raises(luma.SettingError, match="Exec format error"):
-        luma.supervise(["./junk"], task="t", stdout=subprocess.PIPE)
-    wait_until(lambda: gc.collect() >= 0 and psutil.Process().num_fds() <= before)
+    kept = [luma.SupervisedRun(["echo"], task="t", agent="acp", stdin=0, stdout=-1, stderr=-1)]
+    kept[0].wait()
+    luma.supervise(["sleep", "600"], task="t", limits=luma.Limits(task="0.1s"))
+    for task in ("t", "u"):
+        try:
+            luma.supervise(["./junk"], task=task, stdout=-1, limits=luma.Limits(task="0.1s"))
+        except luma.LumaError as error:
+            kept.append(error)
+            print(type(error).__name__)
+    print(psutil.Process().num_fds() - before)
+    """
+    assert run_python(source, input="").stdout.split() == ["LimitExceeded", "SettingError", "0"]
+
+
+def test_a_fault_in_following_a_run_ends_it_and_reaches_the_waiter(monkeypatch, survivors):
+    def fail(*_):
+        raise RuntimeError("broken")
+
+    monkeypatch.setattr(supervisor.Oversight, "follow", fail)
+    monkeypatch.setattr(supervisor.Funds, "release", fail)
+    run = start("time.sleep(600)", stdout=subprocess.PIPE)
+    with pytest.raises(RuntimeError, match="broken"):
+        run.wait(PATIENCE)
+    assert (survivors(), run._streams._open) == ([], set())
+
+
+def test_a_stop_reaches_a_run_whose_host_was_long_silent(monkeypatch):
+    monkeypatch.setattr(funds, "_SILENT_SECONDS", -1)
+    with start("time.sleep(600)") as run:
+        assert funds.request_stops(luma.BudgetGuard.shared()._account, "t") == []
+        assert run.wait(PATIENCE).stopped_by == "user"
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "cause"),
+    [
+        ("true", {}, "a list of words"),
+        (iter([]), {}, "a list of words"),
+        (["sleep", 1], {}, "a list of words"),
+        (["echo hello"], {}, "not found: no shell reads it"),
+        (["./"], {}, "is not executable"),
+        (["true"], {"guard": "spend.db"}, "must be a BudgetGuard"),
+    ],
+)
+def test_a_mistake_starts_nothing(command, options, cause):
+    with pytest.raises(luma.SettingError, match=cause):
+        luma.supervise(command, task="t", **options)
+    assert not os.path.exists(os.environ["XDG_DATA_HOME"])
 
 
 def test_a_run_can_be_awaited_and_cancelling_stops_it():

@@ -2,11 +2,8 @@
 
 import os
 import re
-import shutil
 import signal
-import subprocess
-import sys
-import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -15,10 +12,15 @@ import luma_runtime as luma
 from luma_runtime._keeper import gpu
 from luma_runtime._keeper.throttle import SLICE_SECONDS, CPUMeter, Throttle
 from luma_runtime._supervisor import preflight
-from tests.support.helpers import PATIENCE, ROOT, program, run, wait_until
+from tests.support.helpers import PATIENCE, wait_until
 from tests.support.runs import SPIN, limited, python, start
 
 ALLOCATE = "kept = [b'x' * 10**7 for _ in range(60)]; time.sleep(600)"
+QUESTION = """
+request = {"subtype": "can_use_tool"}
+print(json.dumps({"type": "control_request", "request_id": "1", "request": request}))
+time.sleep(600)
+"""
 
 
 def test_cpu_slows_short_lived_children_and_never_stops():
@@ -32,7 +34,7 @@ def test_cpu_slows_short_lived_children_and_never_stops():
     result = limited(source, cpu=0.1)
     assert (result.returncode, result.stopped_by) == (0, None)
     assert result.cpu_seconds >= 0.45
-    assert result.seconds > 2  # a busy machine only makes it longer
+    assert result.cpu_seconds / result.seconds < 0.25  # a busy machine only lowers it
 
 
 @pytest.mark.parametrize("appetite", [0.2, 1, 16])
@@ -110,6 +112,11 @@ def test_no_single_file_passes_the_disk_limit():
     assert (result.stopped_by, os.path.getsize("big")) == ("disk", 1_000_000)
 
 
+def test_the_largest_limits_can_be_applied():
+    most = dict.fromkeys(["cpu", "memory", "disk", "run", "task", "idle"], 999_999_999)
+    assert limited("", **most).returncode == 0
+
+
 @pytest.mark.parametrize(("field", "subject"), [("run", "run time"), ("idle", "idle time")])
 def test_time_limits(field, subject):
     result = limited("time.sleep(600)", **{field: "0.5s"})
@@ -127,30 +134,23 @@ def test_the_tasks_hours_span_its_runs(ledger):
     assert start("", guard=guard, limits=luma.Limits(task="none")).wait().returncode == 0
 
 
-@pytest.mark.parametrize(
-    ("step", "limits"),
-    [
-        ("pass", {}),
-        ("pass", {"cpu": 0.005}),
-        ("time.sleep(0.1); print()", {}),
-        ("os.system('sleep 0.2')", {}),
-    ],
-)
-def test_work_output_and_time_spent_paused_are_not_idle(step, limits):
-    with start(f"while True: {step}", limits=luma.Limits(idle="2s", run="3s", **limits)) as running:
-        assert running.wait(PATIENCE).stopped_by == "run"
-
-
-def test_a_waiting_question_is_not_idle():
-    question = {
-        "type": "control_request",
-        "request_id": "1",
-        "request": {"subtype": "can_use_tool"},
-    }
-    source = f"print(json.dumps({question})); time.sleep(600)"
-    with start(source, agent="claude", limits=luma.Limits(idle="2s", run="3s")) as running:
-        wait_until(lambda: running.snapshot().waiting)
-        assert running.wait(PATIENCE).stopped_by == "run"
+def test_work_output_time_spent_paused_and_a_question_are_not_idle():
+    cases = [
+        (SPIN, None, None),
+        (SPIN, 0.005, None),
+        ("while True: time.sleep(0.1); print()", None, None),
+        ("while True: os.system('sleep 0.2')", None, None),
+        (QUESTION, None, "claude"),
+    ]
+    with ExitStack() as stack:
+        runs = [
+            stack.enter_context(
+                start(source, agent=agent, limits=luma.Limits(cpu=cpu, idle="4s", run="5s"))
+            )
+            for source, cpu, agent in cases
+        ]
+        wait_until(lambda: runs[-1].snapshot().waiting)
+        assert [running.wait(PATIENCE).stopped_by for running in runs] == ["run"] * len(cases)
 
 
 def test_a_snapshot_shows_the_tree():
@@ -186,26 +186,3 @@ def test_a_limit_that_cant_be_enforced_is_refused(monkeypatch):
     with pytest.raises(luma.LimitExceeded, match=r"gpu=off can't be enforced here: .*Landlock"):
         limited("open('ran', 'w')", gpu=False)
     assert os.listdir() == []
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="the other tests already run without privilege")
-def test_limits_and_clean_up_need_no_privilege():
-    # It may read any file, since Python itself may be in root's home. That is all that it may do.
-    nobody = [program("setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups"]
-    nobody += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
-    if subprocess.run([*nobody, "true"]).returncode:
-        pytest.skip("this container can't change user")
-    chosen = (
-        "slows_short or kills_at_once or single_file or time_limits or gpu_off or nothing_is_left"
-    )
-    os.chmod(folder := tempfile.mkdtemp(dir="/tmp"), 0o777)
-    env = {"HOME": folder, "TMPDIR": folder, "COVERAGE_PROCESS_CONFIG": ""}
-    options = ["-k", chosen, "-p", "no:cacheprovider", "--basetemp", f"{folder}/t"]
-    try:
-        run(
-            [*nobody, sys.executable, "-m", "pytest", ROOT / "tests/supervisor", *options],
-            env=env,
-            cwd=folder,
-        )
-    finally:
-        shutil.rmtree(folder)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import luma_runtime as luma
+from luma_runtime._supervisor import oversight
 from luma_runtime._supervisor.task_folder import TaskFolder
 from tests.support.helpers import (
     PATIENCE,
@@ -46,9 +47,9 @@ print(json.dumps({**result, "modelUsage": {"claude-x": model}}))
 print(*sys.argv[1:], file=sys.stderr)
 """
 HOST = """
-from luma_runtime._recording import life
+from luma_runtime._recording import ending
 from luma_runtime._supervisor import run
-life.CLOSE_SECONDS = run._DYING_SECONDS = 60  # for a busy machine
+ending.CLOSE_SECONDS = run._DYING_SECONDS = run._KILL_SECONDS = 60  # for a busy machine
 runtime = luma.Runtime().start()
 runtime.bus.subscribe(lambda event: event.type == "agent" and print(event.error, flush=True))
 running = luma.SupervisedRun(sys.argv[1:], task="t", agent="claude", max_tokens=500, stdout=-3)
@@ -97,7 +98,8 @@ def test_runs_are_cancelled_at_the_tightest_budget_and_the_next_is_refused(ledge
     assert luma_trace.metrics.estimated_cost == Decimal("0.75")
 
 
-def test_a_report_at_the_end_may_overshoot_and_the_agent_is_offered_the_remainder():
+def test_a_report_at_the_end_may_overshoot_and_the_agent_is_offered_the_remainder(monkeypatch):
+    monkeypatch.setattr(oversight, "_LINGER_SECONDS", PATIENCE)
     guard = luma.BudgetGuard.shared()
     guard.set(cost=1, task="t")
     pay(guard, "0.4", task="t")
@@ -192,6 +194,7 @@ def test_status_totals_a_usage_file_of_version_1():
     with folder.usage_file.open("a") as file:
         file.write('{"version":1,"ta')
     start(CLAUDE, task="triage", agent="claude").wait()
+    (folder.path.parent / "unreadable/usage.jsonl").mkdir(parents=True)
     [totals] = json.loads(cli("status", "--json").stdout)["runs"]
     assert (totals["runs"], totals["tokens"], totals["cost"]) == (3, 240, {"USD": 1.5})
     assert "1 run reported no cost" in cli("status", "triage").stdout
