@@ -1,15 +1,29 @@
-"""A progress bar on stderr for a file that takes long to read."""
+"""What stderr shows while a trace is read: a bar if it takes long, and lines skipped."""
 
 import io
+import itertools
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from luma_runtime._cli.options import say
 from luma_runtime._report.page import bar
 
-DELAY_SECONDS = 0.5
+_DELAY_SECONDS = 0.5
+_MOST_WARNINGS = 20
+
+
+def warner() -> Callable[[str], None]:
+    """Says only the first few, or a damaged file would bury the result."""
+    numbers = itertools.count()
+
+    def warn(message: str) -> None:
+        if (number := next(numbers)) <= _MOST_WARNINGS:
+            say(message if number < _MOST_WARNINGS else "more lines were skipped")
+
+    return warn
 
 
 @contextmanager
@@ -22,7 +36,7 @@ def progress(stream: io.BufferedReader) -> Iterator[None]:
     done = threading.Event()
 
     def draw() -> None:
-        if not done.wait(DELAY_SECONDS):
+        if not done.wait(_DELAY_SECONDS):
             while not done.is_set():
                 share = min(1.0, os.lseek(stream.fileno(), 0, os.SEEK_CUR) / size)
                 sys.stderr.write(f"{bar(share, 30)} {share:4.0%} of {size / 1e6:,.0f} MB\r")

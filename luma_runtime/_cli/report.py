@@ -11,17 +11,17 @@ import click
 
 from luma_runtime._budgets.settings import check_name
 from luma_runtime._cli.options import in_color, json_option, print_page, say
-from luma_runtime._cli.progress import progress
+from luma_runtime._cli.progress import progress, warner
 from luma_runtime._report.analysis import ROWS, Analysis
+from luma_runtime._report.page import terminal_width
 from luma_runtime._report.selection import selector
 from luma_runtime._report.text import render, render_event
 from luma_runtime._report.verdict import CONDITIONS, complaints, parse_conditions
 from luma_runtime._telemetry.following import Follower
-from luma_runtime._telemetry.reading import Record, open_trace, read_records
+from luma_runtime._telemetry.reading import Record, name_of, open_trace, read_records
 from luma_runtime._values.money import parse_usd
 
 _POLL_SECONDS = 0.2
-_MOST_WARNINGS = 20
 
 
 @click.command()
@@ -58,7 +58,9 @@ def report(
     types = tuple(",".join(types).replace(",", " ").split())
     selects = selector(types, agents, [check_name(task, "task") for task in tasks], runs)
     analysis = Analysis(rows)
-    records = filter(selects, (_follow if follow else _read)(files or ("-",), _warner()))
+    records = (_follow if follow else _read)(files or ("-",), warner())
+    if selects:
+        records = _selected(records, selects, analysis)
     if follow:
         try:
             for record in records:
@@ -73,7 +75,7 @@ def report(
             analysis.add(record)
     found = analysis.to_dict()
     if not as_json:
-        print_page(render(found, color=in_color(), rows=rows))
+        print_page(render(found, color=in_color(), width=terminal_width(sys.stdout), rows=rows))
     elif not follow:
         click.echo(json.dumps(found, indent=2))
     if selects and not found["events"]:
@@ -85,20 +87,20 @@ def report(
     return 1 if failed else 0
 
 
-def _warner() -> Callable[[str], None]:
-    left = iter([True] * _MOST_WARNINGS + [False])
-
-    def warn(message: str) -> None:
-        if (room := next(left, None)) is not None:
-            say(message if room else "more lines were skipped")
-
-    return warn
+def _selected(
+    records: Iterator[Record], selects: Callable[[Record], bool], analysis: Analysis
+) -> Iterator[Record]:
+    for record in records:
+        if selects(record):
+            yield record
+        else:
+            analysis.add_filtered_out(record)
 
 
 def _read(paths: Sequence[str], warn: Callable[[str], None]) -> Iterator[Record]:
     for path in paths:
         with open_trace(path) as stream, progress(stream):
-            yield from read_records(stream, "standard input" if path == "-" else path, warn)
+            yield from read_records(stream, name_of(path), warn)
 
 
 def _follow(paths: Sequence[str], warn: Callable[[str], None]) -> Iterator[Record]:

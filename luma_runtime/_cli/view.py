@@ -2,14 +2,13 @@
 
 import os
 import re
-import sys
-from contextlib import nullcontext
-from typing import IO, Any
+from typing import IO
 
 import click
 
 from luma_runtime._cli.options import say
-from luma_runtime._telemetry.reading import open_trace, read_records
+from luma_runtime._cli.progress import progress, warner
+from luma_runtime._telemetry.reading import name_of, open_trace, read_records
 from luma_runtime._values.errors import SettingError
 from luma_runtime._viewer.page import render
 
@@ -24,19 +23,19 @@ from luma_runtime._viewer.page import render
 )
 def view(file: str, output: str | None) -> None:
     """Write a trace as one HTML page that works offline. FILE may be gzipped, or - for stdin."""
-    piped = file == "-"
     if output is None:
-        stem = "trace" if piped else re.sub(r"(\.(jsonl?|ndjson))?(\.gz)?$", "", file, count=1)
+        stem = (
+            "trace" if file == "-" else re.sub(r"(\.(jsonl?|ndjson))?(\.gz)?$", "", file, count=1)
+        )
         output = f"{stem}.html"
-    stdin: Any = piped and sys.stdin.buffer
-    with nullcontext(stdin) if piped else open_trace(file) as stream:
+    with open_trace(file) as stream, progress(stream):
         if output != "-" and _is_open_as(output, stream):
             raise SettingError(f"{output} is the trace itself; name another file with -o")
-        name = "stdin" if piped else file
+        name, on_stderr = name_of(file), warner()
         warnings: list[str] = []
 
         def warn(message: str) -> None:
-            say(message)
+            on_stderr(message)
             warnings.append(message.replace(name, os.path.basename(name), 1))
 
         # The page is for passing on, so it names no folder.

@@ -1,21 +1,32 @@
 """Laying out headings, lines and tables for a terminal."""
 
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import IO
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len, chop_cells, set_cell_size
 
 from luma_runtime._values.terminal import printable
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _WIDEST_CELL = 48
+_LEGIBLE_CELL = 14
+_NARROWEST_CELL = 6
+_NARROWEST_PAGE = 20
 
 Piece = str | tuple[str, str]  # text, or text and its style
+_Span = tuple[str, str]  # printable text, and its style
 
 
 class Page:
-    """All text passes through `printable` here, so no caller can forget it."""
+    """All text passes through `printable` here, so no caller can forget it.
 
-    def __init__(self, *, color: bool) -> None:
+    With a `width`, lines are wrapped and tables are narrowed to fit it.
+    """
+
+    def __init__(self, *, color: bool, width: int | None = None) -> None:
+        self._width = width and max(width, _NARROWEST_PAGE)
         self._color = color
         self._lines: list[str] = []
 
@@ -27,40 +38,95 @@ class Page:
         self.line((title, "bold"), (f"  {note}" if note else "", "dim"), indent=0)
 
     def line(self, *pieces: Piece, indent: int = 2) -> None:
-        self._lines.append((" " * indent + "".join(map(self._paint, pieces))).rstrip())
+        spans = [_span(piece) for piece in pieces]
+        for number, line in enumerate(
+            _wrap(spans, self._width - indent) if self._width else [spans]
+        ):
+            self._write(line, indent + 2 * bool(number))
 
     def gap(self) -> None:
         self._lines.append("")
 
     def table(self, header: Sequence[str], rows: Sequence[Sequence[Piece]]) -> None:
-        """A heading that begins with `>` aligns its column to the right."""
-        titles: list[Piece] = [(title.removeprefix(">"), "dim") for title in header]
-        cells = [[_cell(piece) for piece in row] for row in (titles, *rows)]
-        widths = [max(cell_len(text) for text, _ in column) for column in zip(*cells, strict=True)]
+        """Marks before a title: `>` aligns its column to the right. Where room is short, a
+        column marked `~` is left out at once, and one marked `?` before names become illegible.
+        """
+        titles: list[Piece] = [(title.lstrip("~?>"), "dim") for title in header]
+        cells = [[_span(piece) for piece in row] for row in (titles, *rows)]
+        widths = {
+            column: min(max(cell_len(row[column][0]) for row in cells), _WIDEST_CELL)
+            for column in range(len(header))
+        }
+        if self._width:
+            _narrow(widths, header, self._width)
         for row in cells:
-            pieces: list[Piece] = []
-            for (text, style), width, title in zip(row, widths, header, strict=True):
-                padding = " " * (width - cell_len(text))
-                aligned = (padding, (text, style)) if title[:1] == ">" else ((text, style), padding)
-                pieces += (*aligned, "  ")
-            self.line(*pieces)
+            spans: list[_Span] = []
+            for column, width in widths.items():
+                text, style = row[column]
+                if cell_len(text) > width:
+                    text = set_cell_size(text, width - 1) + "…"
+                padded = [(text, style), (" " * (width - cell_len(text)), "")]
+                spans += (*(padded[::-1] if ">" in header[column] else padded), ("  ", ""))
+            self._write(spans, 2)
 
     def more(self, hidden: int, what: str) -> None:
         if hidden > 0:
             self.line((f"and {hidden:,} more {what}", "dim"))
 
-    def _paint(self, piece: Piece) -> str:
-        text, style = (piece, "") if isinstance(piece, str) else piece
-        text = printable(text)
-        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self._color and style and text else text
+    def _write(self, spans: Sequence[_Span], indent: int) -> None:
+        painted = (
+            f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self._color and style and text else text
+            for text, style in spans
+        )
+        self._lines.append((" " * indent + "".join(painted)).rstrip())
 
 
-def _cell(piece: Piece) -> tuple[str, str]:
+def _span(piece: Piece) -> _Span:
     text, style = (piece, "") if isinstance(piece, str) else piece
-    text = printable(text)
-    if cell_len(text) > _WIDEST_CELL:
-        text = set_cell_size(text, _WIDEST_CELL - 1) + "…"
-    return text, style
+    return printable(text), style
+
+
+def _wrap(spans: Sequence[_Span], width: int) -> Iterator[list[_Span]]:
+    """Lines after the first are two cells shorter, for their indent."""
+    line: list[_Span] = []
+    room = width
+    for text, style in spans:
+        line.append(("", style))
+        for word in re.findall(r" *[^ ]+| +", text):
+            for part in chop_cells(word, width - 2):
+                if cell_len(part) > room:
+                    yield line
+                    line, room, part = [("", style)], width - 2, part.lstrip(" ")
+                line[-1] = (line[-1][0] + part, style)
+                room -= cell_len(part)
+    yield line
+
+
+def _narrow(widths: dict[int, int], header: Sequence[str], room: int) -> None:
+    """Drop columns from `widths`, and shorten those of text. A number is never cut."""
+
+    def excess(longest_text: int = _WIDEST_CELL) -> int:
+        cut = (w if ">" in header[c] else min(w, longest_text) for c, w in widths.items())
+        return sum(width + 2 for width in cut if width) - room
+
+    for mark, longest_text in (("~", _WIDEST_CELL), ("?", _LEGIBLE_CELL)):
+        if excess(longest_text) > 0:
+            for column in [column for column in widths if mark in header[column]]:
+                del widths[column]
+    texts = [column for column in widths if ">" not in header[column]]
+    while texts and excess() > 0:
+        widest = max(texts, key=widths.__getitem__)
+        if widths[widest] <= _NARROWEST_CELL:
+            return
+        widths[widest] -= 1
+
+
+def terminal_width(stream: IO[str]) -> int | None:
+    """`None` for a file or a pipe, whose lines stay whole."""
+    try:
+        return os.get_terminal_size(stream.fileno()).columns or None
+    except (AttributeError, OSError, ValueError):
+        return None
 
 
 def bar(share: float, width: int = 16) -> str:

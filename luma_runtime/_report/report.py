@@ -1,5 +1,7 @@
 """`Report`: the text report, for an exporter to feed."""
 
+import sys
+
 from luma_runtime._report.analysis import ROWS, Analysis
 from luma_runtime._telemetry.inbox import Inbox
 from luma_runtime._values.events import Event, as_record
@@ -9,9 +11,11 @@ class Report:
     """Takes events from any thread, in bounded memory, and renders what they show."""
 
     def __init__(self) -> None:
-        from luma_runtime._report.text import render  # loads rich, which few exporters need
+        # These load rich, which few exporters need.
+        from luma_runtime._report.page import terminal_width
+        from luma_runtime._report.text import render
 
-        self._render = render
+        self._render, self._width = render, terminal_width
         self._analysis = Analysis()
         self._inbox: Inbox[Event] = Inbox()
 
@@ -19,9 +23,13 @@ class Report:
         self._inbox.put(event, self._fold)
 
     def render(self, *, color: bool = False) -> str:
-        """What failed and why, then cost, then time. `color` adds terminal colours."""
+        """What failed and why, then cost, then time.
+
+        `color` adds terminal colours, and fits the text to the terminal on stderr, if any.
+        """
+        width = self._width(sys.stderr) if color else None
         with self._inbox.folded(self._fold):
-            return self._render(self._analysis.to_dict(), color=color, rows=ROWS)
+            return self._render(self._analysis.to_dict(), color=color, width=width, rows=ROWS)
 
     def _fold(self, event: Event) -> None:
         self._analysis.add(as_record(event))

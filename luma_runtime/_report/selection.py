@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 
+from luma_runtime._report.facts import agent_of, text_of
 from luma_runtime._telemetry.reading import Record
 
 
@@ -12,20 +13,11 @@ def selector(
     run_ids = tuple(form for run in runs for form in (run, f"run-{run}"))
 
     def selects(record: Record) -> bool:
-        get = record["metadata"].get
         return (
             (not types or record["type"] in types)
-            and (not agents or _agent_of(record) in agents)
-            and (not tasks or get("task") in tasks)
-            and (not runs or str(get("logical_run_id") or "").startswith(run_ids))
+            and (not agents or agent_of(record) in agents)
+            and (not tasks or text_of(record, "task") in tasks)
+            and (not runs or text_of(record, "logical_run_id").startswith(run_ids))
         )
 
     return selects if types or agents or tasks or runs else None
-
-
-def _agent_of(record: Record) -> object:
-    """In the plain Luma format, an agent's own event has its name only in `Agent.method`."""
-    named = record["metadata"].get("agent")
-    return (
-        record["name"].rpartition(".")[0] if named is None and record["type"] == "agent" else named
-    )

@@ -2,13 +2,12 @@
 
 import time
 from decimal import Decimal
-from typing import Any
 
+from luma_runtime._report.analysis import describe_request
+from luma_runtime._report.facts import NO_AGENT, is_warning, text_of
 from luma_runtime._report.page import Page, Piece, bar, plural
+from luma_runtime._telemetry.reading import Record
 from luma_runtime._values.money import format_money
-from luma_runtime._values.usage import read_counts
-
-Record = dict[str, Any]
 
 _MAX_ERROR_LINES = 8
 _CALL_TABLES = (
@@ -18,9 +17,9 @@ _CALL_TABLES = (
 )
 
 
-def render(report: Record, *, color: bool, rows: int) -> str:
+def render(report: Record, *, color: bool, width: int | None, rows: int) -> str:
     """`report` is the JSON form of an `Analysis`."""
-    page = Page(color=color)
+    page = Page(color=color, width=width)
     _headline(page, report)
     _failures(page, "Failures", report["failures"], report["failed"], ("✗", "red"))
     _failures(page, "Warnings", report["warnings"], report["warned"], ("!", "yellow"))
@@ -42,21 +41,23 @@ def render(report: Record, *, color: bool, rows: int) -> str:
 
 def render_event(record: Record, color: bool) -> str:
     """One line, for a live view."""
-    get, page = record["metadata"].get, Page(color=color)
-    warning = record["type"] == "validation" and get("severity") == "warn"
+    page, warning = Page(color=color), is_warning(record)
     mark = ("✓", "green") if record["ok"] else ("!", "yellow") if warning else ("✗", "red")
     clock = time.strftime("%H:%M:%S", time.localtime(min(max(record["start"], 0) / 1_000, 2**32)))
     facts = [duration(record["durationMs"])] if record["durationMs"] else []
-    if record["type"] == "llm" and type(usage := get("usage")) is dict:
-        facts.append(plural(read_counts(usage)["total_tokens"], "token"))
-        facts.append(dollars(cost) if type(cost := get("cost")) in (int, float) else "cost unknown")
-    rule = f" [{get('rule')}]" if get("rule") else ""
+    if record["type"] == "llm":
+        request = describe_request(record)
+        if request["usage"]:
+            facts.append(plural(request["usage"]["total_tokens"], "token"))
+            facts.append("cost unknown" if request["cost"] is None else dollars(request["cost"]))
+        facts += request["flags"]
+    rule = text_of(record, "rule")
     page.line(
         (f"{clock} ", "dim"),
         mark,
         f" {record['type']} ",
         (record["name"], "bold"),
-        (rule, "cyan"),
+        (rule and f" [{rule}]", "cyan"),
         ("".join(f" · {fact}" for fact in facts), "dim"),
         "".join(f"  {line[:200]}" for line in (record["error"] or "").splitlines()[:1]),
         indent=0,
@@ -66,7 +67,7 @@ def render_event(record: Record, color: bool) -> str:
 
 def duration(ms: float) -> str:
     if ms < 1_000:
-        return f"{ms:.1f} ms" if ms < 100 else f"{ms:.0f} ms"
+        return f"{ms:.{2 if 0 < ms < 1 else 1 if ms < 100 else 0}f} ms"
     if ms < 120_000:
         return f"{ms / 1_000:.2f} s"
     return f"{ms / 60_000:.1f} min" if ms < 7_200_000 else f"{ms / 3_600_000:,.1f} h"
@@ -112,10 +113,14 @@ def _failures(page: Page, title: str, failures: list[Record], total: int, mark: 
     for failure in failures:
         times = f" ×{failure['count']:,}" if failure["count"] > 1 else ""
         place = [failure["agent"], None if times else failure["attemptId"]]
-        where = ", ".join(str(part) for part in place if part and part != failure["name"])
+        where = ", ".join(part for part in place if part and part != failure["name"])
         rule = f" [{failure['rule']}]" if failure["rule"] else ""
         name = f" {failure['type']} {failure['name']}"
-        page.line(mark, (name, "bold"), (rule, "cyan"), times, (f"  {where}", "dim"))
+        some = f" {failure['recovered']:,}" * (failure["recovered"] < failure["count"])
+        recovered = (f"{some} recovered" if failure["recovered"] else "", "green")
+        page.line(
+            mark, (name, "bold"), (rule, "cyan"), times, recovered, (where and f"  {where}", "dim")
+        )
         lines = (failure["error"] or "").splitlines()
         if lines and lines == above and not failure["rule"]:  # it passed up through its callers
             page.line(("the same error", "dim"), indent=6)
@@ -139,7 +144,7 @@ def _runs(page: Page, runs: Record) -> None:
     )
     for run in runs["listed"]:
         prefix = f"{run['logicalRunId']}:"
-        if run["succeeded"]:
+        if run["succeeded"] is not None:
             winner = run["succeeded"].removeprefix(prefix)
             page.line(("✓ ", "green"), f"{run['logicalRunId']} succeeded on {winner}")
         else:
@@ -164,16 +169,26 @@ def _cost(page: Page, report: Record, rows: int) -> None:
         if metrics[key]:
             calls = plural(metrics[key], "call")
             page.line((f"The total is a lower bound: {calls} had {lack}.", "yellow"))
-    for title, groups in (("agent", report["byAgent"]), ("model", report["byModel"])):
+    for title, groups in (("agent", _by_agent(report)), ("model", report["byModel"])):
         ranked = sorted(
             ((name, totals) for name, totals in groups.items() if totals["llmCalls"]),
             key=lambda item: (-item[1]["estimatedCost"], -item[1]["totalTokens"]),
         )
         if ranked:
             page.gap()
-            header = (title, ">calls", ">prompt", ">completion", ">tokens", ">cost", "")
+            header = (title, ">calls", "?>prompt", "?>completion", ">tokens", ">cost", "~")
             page.table(header, [_share(name, totals, metrics) for name, totals in ranked[:rows]])
             page.more(len(ranked) - rows, f"{title}s")
+
+
+def _by_agent(report: Record) -> Record:
+    """With a row for the calls outside any agent, so that the table adds up to the total."""
+    named: Record = report["byAgent"]
+    rest = {
+        key: round(total - sum(totals[key] for totals in named.values()), 10) or 0
+        for key, total in report["metrics"].items()
+    }
+    return {NO_AGENT: rest} | named if any(t["llmCalls"] for t in named.values()) else {}
 
 
 def _share(name: str, totals: Record, metrics: Record) -> list[Piece]:
@@ -184,7 +199,8 @@ def _share(name: str, totals: Record, metrics: Record) -> list[Piece]:
 
 
 def _requests(page: Page, report: Record) -> None:
-    page.heading("LLM requests", f"{report['eventsByType']['llm']:,}")
+    total, sent = report["eventsByType"]["llm"], report["metrics"]["llmCalls"]
+    page.heading("LLM requests", f"{total:,}" + f", of which {sent:,} sent" * (sent < total))
     rows: list[list[Piece]] = []
     for request in report["requests"]:
         usage, flags = request["usage"], request["flags"]
@@ -192,7 +208,7 @@ def _requests(page: Page, report: Record) -> None:
         rows.append(
             [
                 request["model"],
-                str(request["agent"] or "-"),
+                request["agent"] or "-",
                 duration(request["durationMs"]),
                 *(
                     f"{usage[k]:,}" if usage else "-"
@@ -204,8 +220,8 @@ def _requests(page: Page, report: Record) -> None:
                 else (", ".join(flags) or "failed", "red"),
             ]
         )
-    page.table(("model", "agent", ">time", ">prompt", ">completion", ">cost", ""), rows)
-    page.more(report["eventsByType"]["llm"] - len(rows), "requests")
+    page.table(("model", "agent", ">time", "?>prompt", "?>completion", ">cost", ""), rows)
+    page.more(total - len(rows), "requests")
 
 
 def _time(page: Page, report: Record, rows: int) -> None:
@@ -213,7 +229,7 @@ def _time(page: Page, report: Record, rows: int) -> None:
         page.heading("Slowest steps")
         longest = slowest[0]["durationMs"]
         page.table(
-            ("step", "type", ">time", ""),
+            ("step", "type", ">time", "~"),
             [
                 (
                     (step["name"], "" if step["ok"] else "red"),

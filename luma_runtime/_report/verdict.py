@@ -21,8 +21,8 @@ def complaints(analysis: Analysis, conditions: Collection[str], max_cost: int | 
     totals = analysis.tallies.total()
     unknown = totals.unmetered_calls + totals.unpriced_calls
     counted = {
-        "error": (analysis.failed, "failure", ""),
-        "warning": (analysis.warned, "warning", ""),
+        "error": (analysis.failures.total, "failure", ""),
+        "warning": (analysis.warnings.total, "warning", ""),
         "skipped": (analysis.skipped, "item", " skipped"),
         "unmetered": (unknown, "call", " with no usage or no price"),
     }

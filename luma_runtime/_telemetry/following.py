@@ -4,7 +4,7 @@ import codecs
 import os
 from collections.abc import Callable, Iterator
 
-from luma_runtime._telemetry.reading import LineReader, Record, is_jsonl, open_trace
+from luma_runtime._telemetry.reading import LineReader, Record, is_jsonl, name_of, open_trace
 from luma_runtime._values.errors import TraceError
 
 _CHUNK = 2**16
@@ -38,13 +38,13 @@ class Follower:
     def _open(self) -> None:
         self._file = open_trace(self._path)
         self._decode = codecs.getincrementaldecoder("utf-8-sig")("replace").decode
-        self._lines = LineReader(self._path, self._warning)
+        self._lines = LineReader(name_of(self._path), self._warning)
         self._begun = False
 
     def _read(self) -> Iterator[Record]:
         while chunk := self._file.read1(_CHUNK):
             if not self._begun and not is_jsonl(chunk):
-                raise TraceError(f"{self._path}: only a plain jsonl trace can be followed")
+                raise TraceError(f"{name_of(self._path)}: only a plain jsonl trace can be followed")
             self._begun = True
             yield from self._lines.feed(self._decode(chunk))
 

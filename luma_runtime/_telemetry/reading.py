@@ -20,6 +20,13 @@ MAX_EVENT_CHARS = 32 * 2**20
 _CHUNK = 2**20
 _GZIP = b"\x1f\x8b"
 _DOCUMENT = r'\s*\{\s*(?:"version"\s*:[^,]{1,20},\s*)?"(?:metrics|traces|events)"'
+_OTLP = "this is OTLP; give a trace of the file or jsonl exporter"
+# How other JSON begins, which read by lines would only seem to be broken.
+_OTHER_JSON = {
+    r'\s*\{\s*"resourceSpans"': _OTLP,
+    r"\s*\[\s*(?:[{\]]|\Z)": "a JSON array, not a trace; jq -c '.[]' makes lines of it",
+    r'\s*\{\s*\n\s*"': "indented JSON, not a trace; if these are events, jq -c . makes lines",
+}
 
 Record = dict[str, Any]
 
@@ -43,17 +50,23 @@ def open_trace(path: str | os.PathLike[str]) -> io.BufferedReader:
         raise TraceError(f"{os.fspath(path)}: {error.strerror}") from None
 
 
+def name_of(path: str) -> str:
+    return "standard input" if path == "-" else path
+
+
 def is_jsonl(head: bytes) -> bool:
-    """Whether a trace that begins so is neither gzipped nor one document."""
+    """Whether a trace that begins so is neither gzipped nor JSON of another shape."""
     text = head[:256].decode("utf-8-sig", "replace")
-    return not head.startswith(_GZIP) and not re.match(_DOCUMENT, text)
+    return not head.startswith(_GZIP) and not any(
+        re.match(p, text) for p in (_DOCUMENT, *_OTHER_JSON)
+    )
 
 
 def read_records(
     stream: io.BufferedReader, name: str, warning: Callable[[str], None]
 ) -> Iterator[Record]:
     """The events of a trace in their JSON form, checked."""
-    raw: Any = gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == _GZIP else stream
+    raw: Any = _Gunzip(fileobj=stream) if stream.peek(2)[:2] == _GZIP else stream
     # Not strict: a crash can tear a line in the middle of a character.
     text = io.TextIOWrapper(raw, encoding="utf-8-sig", errors="replace")
     try:
@@ -62,8 +75,8 @@ def read_records(
             yield from _Document(head, text, name).records()
         else:
             yield from _lines(head, text, name, warning)
-    except EOFError:
-        warning(f"{name}: the gzip data ends early; reading stopped there")
+        if isinstance(raw, _Gunzip) and raw.cut_short:
+            warning(f"{name}: the gzip data ends early; reading stopped there")
     except (OSError, zlib.error) as error:
         raise TraceError(f"{name}: {error}") from None
     finally:
@@ -71,7 +84,23 @@ def read_records(
             text.detach()
 
 
+class _Gunzip(gzip.GzipFile):
+    """Ends where the data does. An exception there would lose the text that was being read."""
+
+    cut_short = False
+
+    def read1(self, size: int = -1) -> bytes:
+        try:
+            return super().read1(size)
+        except EOFError:
+            self.cut_short = True
+            return b""
+
+
 def _lines(head: str, text: IO[str], name: str, warning: Callable[[str], None]) -> Iterator[Record]:
+    for pattern, cause in _OTHER_JSON.items():
+        if re.match(pattern, head):
+            raise TraceError(f"{name}, line 1: {cause}")
     reader = LineReader(name, warning)
     yield from reader.feed(head)
     while chunk := text.read(_CHUNK // 16):
@@ -117,12 +146,9 @@ class LineReader:
             raise TraceError(f"{self._name}, line {self._number + 1}: longer than 32 MB")
 
     def _unusual(self, line: str) -> Iterator[Record]:
-        # A first line of one brace is a tear, or else other JSON, which the next line will show.
-        if not line or (line == "{" and self._number == 1):
+        if not line:
             return
         where = f"{self._name}, line {self._number}"
-        if line[0] == "[" and self._number == 1:
-            raise TraceError(f"{where}: a JSON array, not a trace; jq -c '.[]' makes lines of it")
         try:
             record = json.loads(line, parse_constant=lambda _: None)  # Python's writers leave NaN
         except RecursionError:
@@ -163,8 +189,10 @@ class _Document:
 
     def records(self) -> Iterator[Record]:
         while self._peek():  # several traces may have been joined with `cat`
+            has_events = False
             for _ in self._items("{", "}"):
                 key = self._value()
+                has_events |= key == "events"
                 self._expect(":")
                 if key in ("events", "traces"):
                     for _ in self._items("[", "]"):
@@ -175,6 +203,11 @@ class _Document:
                     _check_version(self._value(), self._where())
                 else:
                     self._value()
+            if not has_events:
+                raise TraceError(
+                    f'{self._where()}: an object with no "events", so not a file trace'
+                    "; give a jsonl trace as a file of its own"
+                )
 
     def _where(self) -> str:
         return f"{self._name}, line {self._line + self._buffer.count(chr(10), 0, self._at)}"
@@ -216,7 +249,7 @@ class _Document:
             except (ValueError, RecursionError) as error:
                 if len(self._buffer) - self._at > MAX_EVENT_CHARS or not self._more():
                     cause = getattr(error, "msg", "nested too deeply")
-                    raise TraceError(f"{self._where()}: not JSON ({cause})") from None
+                    raise TraceError(f"{self._where()}: cut short, or not JSON ({cause})") from None
             else:
                 if end < len(self._buffer) or isinstance(value, dict | list | str):
                     self._at = end
@@ -230,7 +263,7 @@ def _checked(record: Any, where: str | Callable[[], str]) -> Record:
         if type(record) is not dict:
             raise TraceError("not an event: expected a JSON object")
         if "resourceSpans" in record:
-            raise TraceError("this is OTLP; give a trace of the file or jsonl exporter")
+            raise TraceError(_OTLP)
         check_record(record)
         if not (abs(record["start"]) < 1e18 and abs(record["durationMs"]) < 1e18):
             raise TraceError("not an event: its time is out of range")

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import attrs
 
+from luma_runtime._report.facts import NO_AGENT, agent_of, flags_of, is_warning, text_of, totals_of
 from luma_runtime._telemetry.reading import Record
 from luma_runtime._telemetry.totals import Tallies
 from luma_runtime._telemetry.traces import RunTrace
@@ -14,11 +15,9 @@ from luma_runtime._viewer.nesting import NONE, Place, cut_cycles, enclosing
 OK, WARNING, FAILED = range(3)
 EVENT, RUN, ATTEMPT, FOLD = range(4)
 
-_NO_AGENT = "(no agent)"
 _TEXT_CHARS = 500  # the whole text is in the archive
 _LATEST_MS = 8e15  # a browser's dates end here
 _TEXTS = ("type", "name", "error", "note", "agent", "task")
-_FLAGS = ("refused", "cached", "single_flight", "deduplicated", "incomplete")
 
 
 @attrs.define
@@ -52,17 +51,13 @@ class Table:
         kind, metadata = record["type"], record["metadata"]
         start, duration = _in_range(record["start"]), _in_range(record["durationMs"])
         row = _Row(EVENT, kind, record["name"], start, duration, error=record["error"] or "")
-        row.note = _note(kind, metadata)
-        row.agent, row.task = _text(metadata.get("agent")), _text(metadata.get("task"))
+        row.note, row.agent, row.task = _note(record), agent_of(record), text_of(record, "task")
         if not record["ok"]:
-            warned = kind == "validation" and metadata.get("severity") == "warn"
-            row.status = WARNING if warned else FAILED
+            row.status = WARNING if is_warning(record) else FAILED
         if kind == "llm":
-            self._count(row, record["ok"], metadata)
+            self._count(row, record)
         elif kind == "tool":
             self._tallies.add_tool(metadata)
-        elif kind == "agent":
-            row.agent = row.agent or row.name.rpartition(".")[0]
         if type(run_id := metadata.get("logical_run_id")) is str:
             run = self._runs[run_id]
             run.add(run_id, record | {"start": start, "durationMs": duration}, metadata)
@@ -72,11 +67,10 @@ class Table:
         self._rows.append(row)
         self._places.append(Place.of(record, start, duration))
 
-    def _count(self, row: _Row, ok: bool, metadata: Record) -> None:
-        self._tallies.add_llm(row.name, ok, metadata | {"agent": row.agent or _NO_AGENT})
-        alone = Tallies()
-        alone.add_llm(row.name, ok, metadata)
-        own = alone.total()
+    def _count(self, row: _Row, record: Record) -> None:
+        named = record["metadata"] | {"agent": row.agent or NO_AGENT}
+        self._tallies.add_llm(row.name, record["ok"], named)
+        own = totals_of(record)
         row.tokens, row.cost = own.total_tokens, float(own.estimated_cost)
         row.unknown = own.unmetered_calls + own.unpriced_calls
 
@@ -144,22 +138,18 @@ class Table:
             rows.append(_Row(FOLD, "validation", name, start, end - start, parent=parent))
 
 
-def _note(kind: str, metadata: Record) -> str:
-    get = metadata.get
+def _note(record: Record) -> str:
+    kind, get = record["type"], record["metadata"].get
     if kind == "validation":
-        return _text(get("rule"))
+        return text_of(record, "rule")
     if kind == "parallel_over":
         return f"skipped {count(get('skipped')):,} of {count(get('total')):,}"
     if kind == "http":
         return str(count(get("status")) or "")
-    if kind == "query" and "rows" in metadata:
+    if kind == "query" and get("rows") is not None:
         rows = count(get("rows"))
         return f"{rows:,} row{'s' * (rows != 1)}"
-    return ", ".join(flag.replace("_", " ") for flag in _FLAGS if get(flag))
-
-
-def _text(value: object) -> str:
-    return value if type(value) is str else ""
+    return ", ".join(flag.replace("_", " ") for flag in flags_of(record))
 
 
 def _in_range(ms: float) -> float:

@@ -2,11 +2,16 @@ import gzip
 import json
 import os
 import signal
+import termios
 
 import httpx
 import pytest
+from rich.cells import cell_len
 
 import luma_runtime as luma
+from luma_runtime._report import runs
+from luma_runtime._report.analysis import Analysis
+from luma_runtime._report.text import render
 from tests.support.helpers import CLI, cli, mistake, python_command, run_python, spend, started
 
 
@@ -36,9 +41,16 @@ def found(*words, **options):
     return json.loads(cli("report", "--json", *words, **options).stdout)
 
 
-def plain(kind="tool", name="t", **metadata):
+def plain(kind="tool", name="t", error=None, **metadata):
     """An event with only the fields of the Luma format."""
-    event = {"type": kind, "name": name, "start": 5, "durationMs": 2, "ok": True, "error": None}
+    event = {
+        "type": kind,
+        "name": name,
+        "start": 5,
+        "durationMs": 2,
+        "ok": not error,
+        "error": error,
+    }
     return json.dumps({**event, "metadata": metadata}).encode() + b"\n"
 
 
@@ -53,7 +65,7 @@ def test_it_is_the_consoles_report_with_failures_then_cost_then_time(traces):
 
 def test_it_answers_each_question(traces):
     report = found("t.jsonl")
-    assert [f["name"] for f in report["failures"]] == ["age", "http.get"]
+    assert [f["name"] for f in report["failures"]] == ["http.get", "age"]
     assert [f["rule"] for f in report["warnings"]] == ["maxLength:4"]
     assert report["failingRules"][0] == {"rule": "min:0", "count": 1}
     requests = [(r["usage"]["total_tokens"], r["cost"]) for r in report["requests"]]
@@ -128,7 +140,12 @@ def test_plain_luma_events_unknown_types_and_a_torn_line():
         (b"name,cost\na,1\n", "line 1: not JSON"),
         (plain() + b'{"level": "info"}\n', 'line 2: not an event: "type" is missing'),
         (b"[\n", "a JSON array"),
-        (b'{"resourceSpans": []}', "this is OTLP"),
+        (b"[INFO] started\n", "line 1: not JSON"),
+        (b'{"resourceSpans":[{"scopeSpans":[\n{}\n]}]}', "this is OTLP"),
+        (json.dumps(json.loads(plain()), indent=2).encode(), "indented JSON"),
+        (b'{"metrics":{"accuracy":1}}', 'no "events"'),
+        (b'{"events":[]}\n' + plain(), 'line 2: an object with no "events"'),
+        (b'{"events":[' + plain()[:12], "cut short"),
         (b'{"version":2,"events":[]}', "needs a newer luma-runtime"),
         (b'{"metrics":{},\n"events":[\n', "line 3"),
         (plain().decode().encode("utf-16"), "not UTF-8"),
@@ -141,6 +158,94 @@ def test_a_wrong_file_is_named_with_its_cause(tmp_path, content, cause):
     line = mistake("report", tmp_path / "wrong")
     assert "wrong" in line
     assert cause in line
+
+
+def test_a_gzip_file_cut_short_loses_no_whole_event():
+    done = cli("report", "--json", input=gzip.compress(plain() * 50)[:-8], text=False)
+    assert json.loads(done.stdout)["events"] == 50
+    assert b"the gzip data ends early" in done.stderr
+
+
+def retried(run_id, agent="A"):
+    """A run whose first answer fails a rule, and whose second is not checked."""
+    first, second = (
+        {"agent": agent, "logical_run_id": run_id, "attempt_id": f"{run_id}:attempt-{n}"}
+        for n in (1, 2)
+    )
+    failed = plain("validation", "age", "low", rule="min:0", **first)
+    return [plain("llm", **first), failed, plain("llm", **second)]
+
+
+def analysed(lines, rows=20):
+    analysis = Analysis(rows)
+    for line in lines:
+        analysis.add(json.loads(line))
+    return analysis
+
+
+def as_text(lines, width=None):
+    return render(analysed(lines).to_dict(), color=False, width=width, rows=20)
+
+
+def test_failures_that_a_retry_mended_do_not_crowd_out_a_fatal_one(monkeypatch):
+    monkeypatch.setattr(runs, "OPEN_RUNS", 10)
+    lines = [line for n in range(30) for line in retried(f"run-{n}")]
+    lines.append(plain("llm", "m", "overloaded", logical_run_id="run-last"))
+    analysis = analysed(lines, rows=1)
+    assert [failure["error"] for failure in analysis.to_dict()["failures"]] == ["overloaded"]
+    assert analysis.to_dict() == analysis.to_dict()
+    assert "age [min:0] ×30 recovered  A\n" in as_text(lines)
+    assert "age [min:0] ×31 30 recovered\n" in as_text(lines + retried("run-b", "B")[:2])
+
+
+def test_a_filter_does_not_change_how_a_run_ended():
+    lines = b"".join(retried("run-1") + retried("run-2")[:2] + retried("run-3")[:1])
+    for kind, total in [("validation", 2), ("llm", 3)]:
+        counts = found("--type", kind, input=lines, text=False)["runs"]
+        assert (counts["total"], counts["failed"], counts["retried"]) == (total, 1, 1)
+
+
+def test_tokens_by_agent_add_up_with_calls_outside_any():
+    calls = [plain("llm", usage={"prompt_tokens": 7}, cost=0.1, agent=a) for a in ("A", None, None)]
+    assert "(no agent) 2 14 0 14 $0.20" in " ".join(as_text(calls).split())
+    assert "(no agent)" not in as_text(calls[:1]) + as_text(calls[1:])
+
+
+@pytest.mark.parametrize("odd", ["-1", "1e300", "1e999", "9" * 400, "[1e999]", '"\\ud800"', "true"])
+def test_metadata_of_the_wrong_type_is_never_a_cost_or_a_crash(odd):
+    keys = ("agent", "rule", "cost", "attempt_id", "logical_run_id", "model_response", "skipped")
+    metadata = dict.fromkeys(keys, "ODD") | {"usage": {"prompt_tokens": 1}}
+    kinds = ("llm", "validation", "parallel_over")
+    lines = b"".join(plain(kind, "n", "e", **metadata) for kind in kinds)
+    lines = lines.replace(b'"ODD"', odd.encode())
+    report = analysed(lines.splitlines()).to_dict()
+    assert json.loads(json.dumps(report, allow_nan=False))["requests"][0]["cost"] is None
+    assert b"1 token \xc2\xb7 cost unknown" in cli("report", "-f", input=lines, text=False).stdout
+
+
+@pytest.mark.parametrize("width", [50, 60, 80])
+def test_the_text_fits_a_narrow_terminal_and_keeps_every_word_of_an_error(width):
+    error = "the reply " * 20 + "界" * 70
+    usage = {"prompt_tokens": 12_345, "completion_tokens": 678}
+    lines = [plain("llm", "claude-" * 6, error, agent="Analyst", usage=usage, cost=0.02855)]
+    text = as_text(lines + retried("run-1") + [plain(name="look" * 20)], width)
+    assert max(map(cell_len, text.splitlines())) <= width
+    assert error.replace(" ", "") in "".join(text.split())
+    assert text.count("13,023") == 3
+
+
+def test_the_width_is_the_terminals(tmp_path):
+    (tmp_path / "t").write_bytes(plain())
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (24, 50))
+    with started([*CLI, "report", tmp_path / "t"], stdout=theirs) as process:
+        assert process.wait() == 0
+        shown = b""
+        while b"\n" not in shown:
+            shown += os.read(ours, 1_000)
+    os.close(ours)
+    os.close(theirs)
+    assert b"cost" not in shown.partition(b"\n")[0]
 
 
 def test_follow_shows_events_through_rotation_and_reports_at_the_end(tmp_path):
@@ -178,9 +283,9 @@ def test_a_long_read_shows_a_bar_on_a_terminal(tmp_path):
 def test_memory_does_not_grow_with_a_large_trace():
     source = """
     import psutil
-    from luma_runtime._report import analysis
+    from luma_runtime._report import analysis, runs
     from luma_runtime._telemetry.reading import LineReader
-    analysis.OPEN_RUNS = 1_000
+    runs.OPEN_RUNS = 1_000
     summary, reader, sizes = analysis.Analysis(), LineReader("t", print), []
     for number in range(120_000):
         for record in reader.feed(sys.argv[1].replace("ID", str(number))):

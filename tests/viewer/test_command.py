@@ -54,6 +54,12 @@ def test_a_torn_last_line_warns(trace):
     assert "line 2: skipped a torn line" in cli("view", trace).stderr
 
 
+def test_many_torn_lines_do_not_flood_the_terminal(trace):
+    trace.write_text(trace.read_text() + '{"type":"to\n' * 500)
+    said = cli("view", trace).stderr.splitlines()
+    assert (len(said), said[-2]) == (22, "luma-runtime: more lines were skipped")
+
+
 @pytest.mark.parametrize("limit", ["MAX_EVENTS", "MAX_BYTES"])
 def test_reading_stops_at_the_limit_with_advice(monkeypatch, limit):
     size = 1 if limit == "MAX_EVENTS" else len(packing.to_json(event()))

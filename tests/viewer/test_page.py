@@ -31,7 +31,7 @@ def row(page, name):
 
 def test_totals_call_an_unknown_cost_a_lower_bound(show):
     page = show(support_desk())
-    assert texts(page, "#totals .value") == ["≥ $0.0354", "18,198", "10.66 s", "7", "5", "10"]
+    assert texts(page, "#totals .value") == ["≥ $0.035449", "18,198", "10.66 s", "7", "5", "10"]
     expect(page.locator("#totals")).to_contain_text("lower bound: 1 call of unknown cost")
     expect(page.locator("#verdict")).to_have_text("1 of 5 runs failed")
     assert texts(page, "#row-0 .number") == ["920 ms", "1,326", "$0.000238"]
@@ -55,7 +55,7 @@ def test_a_recorded_trace_shows_the_runtimes_own_metrics(show, tmp_path):
                 luma.query("orders")(list)()
     page = show(tmp_path / "real.json")
     assert (runtime.metrics.total_tokens, float(runtime.metrics.estimated_cost)) == (3000, 0.03)
-    assert texts(page, "#totals .value")[:2] == ["$0.0300", "3,000"]
+    assert texts(page, "#totals .value")[:2] == ["$0.03", "3,000"]
     expect(page.locator("#verdict")).to_have_text("Recovered from 1 failure")
     assert "|".join(outline(page)) == (
         "A.m| run|  attempt-1|   gpt-4o-mini|   total|  attempt-2|   gpt-4o-mini"
@@ -212,6 +212,34 @@ def test_the_keyboard_reaches_everything(show):
     page.keyboard.press("Enter")
     page.keyboard.press("End")
     expect(page.locator("#details h2")).to_have_text("save_ticket")
+
+
+def test_the_keys_for_failures_work_as_soon_as_the_page_opens(show):
+    page = show(support_desk())
+    page.keyboard.press("p")
+    expect(page.locator(SELECTED)).to_have_text("body")
+    expect(page.locator("#tree")).to_be_focused()
+    page.keyboard.press("/")
+    page.keyboard.type("np")
+    expect(page.locator("#search")).to_have_value("np")
+
+
+def test_a_search_selects_its_first_match_and_clearing_it_keeps_the_place(show):
+    page = show(event(name=f"step-{n}.", start=n) for n in range(500))
+    page.get_by_label("Search").fill("step-400.")
+    expect(page.locator("#details h2")).to_have_text("step-400.")
+    page.get_by_role("button", name="Clear").click()
+    expect(row(page, "step-401.")).to_be_in_viewport()
+    expect(page.locator(SELECTED)).to_have_text("step-400.")
+
+
+def test_a_cost_has_the_reports_digits_and_a_dated_model_its_whole_name(show):
+    call = event("llm", "gpt-4o-mini-2024-07-18", usage={"total_tokens": 2855}, cost=0.02855)
+    page = show([call], viewport={"width": 1366, "height": 768})
+    assert texts(page, "#totals .value")[0] == "$0.02855"
+    page.locator("#row-0").click()
+    expect(page.locator("#details")).to_contain_text("$0.02855")
+    assert page.locator("#by-model .name").evaluate("n => n.scrollWidth <= n.clientWidth")
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

@@ -36,7 +36,7 @@ class Details {
       ["Started", instant(trace.start[row])],
       ["Took", duration(trace.duration[row])],
       ["Tokens", trace.tokens[row] && whole(trace.tokens[row])],
-      ["Cost", trace.priceOf(row)],
+      ["Cost", trace.priceOf(row, exactDollars)],
     ];
     const { type, name, start, durationMs, ok, error: _, metadata = {}, ...others } = event;
     const ids = flatten(others).filter(([, value]) => value !== "null");

@@ -17,13 +17,19 @@ function dollars(cost) {
   return `$${cost.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
 
+/** With the digits that the report gives. Lists round more, to keep their columns narrow. */
+function exactDollars(cost) {
+  const digits = cost >= 100 ? 2 : cost >= 0.01 ? 6 : 10;
+  return `$${cost.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: digits })}`;
+}
+
 /** A cost that leaves out `unknown` calls is a lower bound, and is never shown as free. */
-function price(cost, unknown) {
-  if (!unknown) return dollars(cost);
-  return cost ? `≥ ${dollars(cost)}` : "unknown";
+function price(cost, unknown, format = dollars) {
+  if (!unknown) return format(cost);
+  return cost ? `≥ ${format(cost)}` : "unknown";
 }
 
 /** As `price`, but empty where nothing was used, as by a tool or a failed request. */
-const spent = (tokens, cost, unknown) => (tokens || cost || unknown ? price(cost, unknown) : "");
+const spent = (tokens, cost, unknown, format) => (tokens || cost || unknown ? price(cost, unknown, format) : "");
 
 const unknownCalls = (metrics) => metrics.unmeteredCalls + metrics.unpricedCalls;

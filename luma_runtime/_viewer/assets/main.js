@@ -17,11 +17,20 @@ function offerThemes() {
   mark();
 }
 
-function offerShortcuts() {
+function goToWaterfall() {
+  $("tree").focus({ preventScroll: true });
+  $("tree").parentElement.scrollIntoView({ block: "nearest" });
+}
+
+function offerShortcuts(waterfall) {
   document.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     const typing = event.target === $("search");
-    if (event.key === "/" && !typing) $("search").focus();
+    const step = !event.target.matches("input, select") && { n: 1, p: -1 }[event.key];
+    if (step) {
+      waterfall.stepToFailure(step);
+      goToWaterfall();
+    } else if (event.key === "/" && !typing) $("search").focus();
     else if (event.key === "Escape" || (typing && ["Enter", "ArrowDown"].includes(event.key))) $("tree").focus();
     else return;
     event.preventDefault();
@@ -47,13 +56,12 @@ async function main() {
   });
   const filters = new Filters(trace, archive, waterfall);
   waterfall.select(gravest);
-  offerShortcuts();
+  offerShortcuts(waterfall);
 
   function reveal(row) {
     if (!waterfall.kept[row]) filters.clear();
     waterfall.select(row);
-    $("tree").focus({ preventScroll: true });
-    $("explorer").scrollIntoView({ block: "nearest" });
+    goToWaterfall();
   }
 }
 

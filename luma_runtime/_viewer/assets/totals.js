@@ -26,7 +26,7 @@ function showTotals(trace, timeline, { title, metrics }) {
 
   const unknown = unknownCalls(metrics);
   const tiles = [
-    ["Cost", price(metrics.estimatedCost, unknown), unknown ? `lower bound: ${plural(unknown, "call")} of unknown cost` : "estimated, in USD"],
+    ["Cost", price(metrics.estimatedCost, unknown, exactDollars), unknown ? `lower bound: ${plural(unknown, "call")} of unknown cost` : "estimated, in USD"],
     ["Tokens", whole(metrics.totalTokens), `${whole(metrics.promptTokens)} prompt · ${whole(metrics.completionTokens)} completion`],
     ["Time", duration(timeline.length), timeline.idle ? `without ${duration(timeline.idle)} idle` : "first event to last"],
     ["LLM calls", whole(metrics.llmCalls), `and ${plural(metrics.toolCalls, "tool call")}`],

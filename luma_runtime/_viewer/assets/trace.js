@@ -93,7 +93,7 @@ class Trace {
     return this.role[row] === RUN ? this.name[row].replace(/^run-([0-9a-f]{8})[0-9a-f]+$/, "run-$1") : this.name[row];
   }
 
-  priceOf(row) {
-    return spent(this.tokens[row], this.cost[row], this.unknown[row]);
+  priceOf(row, format) {
+    return spent(this.tokens[row], this.cost[row], this.unknown[row], format);
   }
 }

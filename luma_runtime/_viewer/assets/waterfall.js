@@ -27,6 +27,9 @@ class Waterfall {
     this.closed = role.map((kind) => kind === FOLD && !unfold);
     this.tree.scrollTop = 0;
     this.list();
+    // The selection stays in view if it can, so that clearing a search shows what is around it.
+    const stays = !matches || this.matches.has(this.selected);
+    this.select(stays ? this.selected : this.trace.order.find((row) => this.matches.has(row)));
   }
 
   list() {
@@ -150,8 +153,6 @@ class Waterfall {
       ArrowLeft: () => (folds && !this.closed[row] ? this.toggle(row) : at >= 0 && this.select(trace.parent[row])),
       " ": () => folds && this.toggle(row),
       Enter: () => $("details").focus(),
-      n: () => this.stepToFailure(1),
-      p: () => this.stepToFailure(-1),
       z: () => this.zoom($("unzoom").hidden ? row : NONE),
     }[event.key];
     if (!action) return;

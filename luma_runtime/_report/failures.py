@@ -1,0 +1,62 @@
+"""Failed events, with repeats counted once."""
+
+from luma_runtime._report.facts import agent_of, text_of
+from luma_runtime._telemetry.reading import Record
+
+_MOST_DISTINCT = 10_000
+_ERROR_CHARS = 2_000
+
+
+class Failure:
+    """The events that failed in one way."""
+
+    __slots__ = ("count", "facts")
+
+    def __init__(self, facts: Record) -> None:
+        self.facts = facts
+        self.count = 0
+
+
+class Failures:
+    def __init__(self, rows: int) -> None:
+        self.total = 0
+        self._rows = rows
+        self._distinct: dict[tuple[str | None, ...], Failure] = {}
+
+    def add(self, record: Record) -> Failure | None:
+        """`None` when there is no room to tell it apart."""
+        self.total += 1
+        kind, agent = record["type"], agent_of(record) or None
+        rule = text_of(record, "rule") if kind == "validation" else None
+        error = record["error"] and record["error"][:_ERROR_CHARS]
+        key = (kind, "" if kind == "attempt" else record["name"], rule, error)
+        failure = self._distinct.get(key)
+        if failure is None:
+            if len(self._distinct) >= max(_MOST_DISTINCT, self._rows):
+                return None
+            response = text_of(record, "model_response") if len(self._distinct) < self._rows else ""
+            failure = self._distinct[key] = Failure(
+                {
+                    "type": kind,
+                    "name": record["name"],
+                    "rule": rule,
+                    "error": error,
+                    "agent": agent,
+                    "attemptId": text_of(record, "attempt_id") or None,
+                    "modelResponse": response or None,
+                }
+            )
+        elif failure.facts["agent"] != agent:
+            failure.facts["agent"] = None
+        failure.count += 1
+        return failure
+
+    def gravest(self, recovered: dict[Failure, int]) -> list[Record]:
+        """First those that a retry did not always mend, and then the commonest."""
+        ranked = sorted(
+            self._distinct.values(), key=lambda f: (recovered.get(f) == f.count, -f.count)
+        )
+        return [
+            f.facts | {"count": f.count, "recovered": recovered.get(f, 0)}
+            for f in ranked[: self._rows]
+        ]

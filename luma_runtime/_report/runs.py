@@ -1,0 +1,78 @@
+"""Which logical runs succeeded, on which attempt, and which failures they recovered from."""
+
+import itertools
+from collections import Counter
+
+import attrs
+
+from luma_runtime._report.failures import Failure
+from luma_runtime._telemetry.reading import Record
+from luma_runtime._telemetry.traces import RunTrace
+
+OPEN_RUNS = 50_000  # a run is judged once this many later ones have begun
+
+
+@attrs.define
+class Outcomes:
+    """Of the runs that have been judged. Those that failed or took several attempts are listed."""
+
+    counts: Counter[str] = attrs.Factory(Counter)
+    failed: list[Record] = attrs.Factory(list)
+    retried: list[Record] = attrs.Factory(list)
+    recovered: Counter[Failure] = attrs.Factory(Counter)
+
+    def to_dict(self, rows: int) -> Record:
+        counts = {key: self.counts[key] for key in ("total", "failed", "retried")}
+        return counts | {"listed": [*self.failed, *self.retried][:rows]}
+
+
+class Runs:
+    def __init__(self, rows: int) -> None:
+        self.open: dict[str, RunTrace] = {}
+        self.hidden: set[str] = set()  # open runs of which no event has passed the filters
+        self._rows = rows
+        self._failures: dict[str, Counter[tuple[Failure, str]]] = {}  # with the attempt's id
+        self._judged = Outcomes()
+
+    def begin(self, run_id: str) -> RunTrace:
+        if len(self.open) >= OPEN_RUNS + OPEN_RUNS // 10:
+            for oldest in list(itertools.islice(self.open, OPEN_RUNS // 10)):
+                self._judge(oldest, self._judged)
+                del self.open[oldest]
+                self._failures.pop(oldest, None)
+                self.hidden.discard(oldest)
+        run = self.open[run_id] = RunTrace(None)
+        return run
+
+    def note_failure(self, run_id: str, attempt_id: object, failure: Failure) -> None:
+        if type(attempt_id) is not str:
+            attempt_id = next(reversed(self.open[run_id].attempts))
+        self._failures.setdefault(run_id, Counter())[failure, attempt_id] += 1
+
+    def outcomes(self) -> Outcomes:
+        """As if every open run had ended."""
+        so_far = Outcomes(*(part.copy() for part in attrs.astuple(self._judged, recurse=False)))
+        for run_id in self.open:
+            self._judge(run_id, so_far)
+        return so_far
+
+    def _judge(self, run_id: str, outcomes: Outcomes) -> None:
+        if run_id in self.hidden:
+            return
+        run = self.open[run_id]
+        winner = run.winner(run_id)
+        outcomes.counts["total"] += 1
+        if winner is not None and run_id in self._failures:
+            for (failure, attempt_id), times in self._failures[run_id].items():
+                if failure.facts["type"] == "llm" or not run.attempts[attempt_id].ok:
+                    outcomes.recovered[failure] += times
+        if winner is not None and len(run.attempts) == 1:
+            return
+        outcomes.counts["failed" if winner is None else "retried"] += 1
+        listed = outcomes.failed if winner is None else outcomes.retried
+        if len(listed) < self._rows:
+            attempts = [
+                {"attemptId": name, "ok": attempt.ok, "error": attempt.cause or attempt.llm_error}
+                for name, attempt in run.attempts.items()
+            ]
+            listed.append({"logicalRunId": run_id, "succeeded": winner, "attempts": attempts})
