@@ -24,7 +24,10 @@ class RunUsage:
 
 @attrs.frozen(kw_only=True)
 class RunSnapshot:
-    """A run's use, at most half a second old. `disk_bytes` is growth, known only under a limit."""
+    """A run's use, renewed twice a second; memory and disk cost more to measure, and lag more.
+
+    `disk_bytes` is growth, known only under a limit.
+    """
 
     seconds: float = 0.0
     cpu_cores: float = 0.0

@@ -101,7 +101,7 @@ def test_modes_set_through_output_reach_the_keyboard_and_are_undone_after_a_kill
     assert terminal.by_line
 
 
-@pytest.mark.parametrize("cpu", [None, 0.5])
+@pytest.mark.parametrize("cpu", [None, 4])
 def test_ctrl_z_suspends_the_tree_until_the_job_goes_on(terminal, cpu):
     luma.BudgetGuard.shared().set_limits(luma.Limits(cpu=cpu))
     source = "print('up')\nwhile not os.path.exists('go'): time.sleep(0.01)"

@@ -155,8 +155,8 @@ def test_work_output_time_spent_paused_and_a_question_are_not_idle():
 
 def test_a_snapshot_shows_the_tree():
     with start(f"os.fork()\n{SPIN}", limits=luma.Limits(cpu=0.05)) as running:
-        use = wait_until(lambda: (s := running.snapshot()).slowed and s.processes == 2 and s)
-    assert use.memory_bytes > 10**6
+        wait_until(lambda: (use := running.snapshot()).slowed and use.processes == 2)
+        wait_until(lambda: running.snapshot().memory_bytes > 10**6)
 
 
 def test_gpu_off_denies_the_devices_and_nothing_else(tmp_path, monkeypatch):
