@@ -4,7 +4,7 @@ import datetime
 import decimal
 import typing
 import uuid
-from collections.abc import Iterator, Set
+from collections.abc import Set
 from contextvars import ContextVar
 from typing import Any
 
@@ -13,13 +13,13 @@ from cattrs.errors import StructureHandlerNotFoundError
 from cattrs.preconf.json import make_converter
 
 from luma_runtime._validation.attrs_shape import Shape
+from luma_runtime._validation.attrs_validators import judge, validators_of
 from luma_runtime._validation.checks import (
     Check,
     Options,
     Parsed,
     Path,
     detail,
-    name_of,
     type_check,
     where_check,
 )
@@ -28,7 +28,7 @@ from luma_runtime._validation.json_schema import JSONSchema
 from luma_runtime._validation.paths import children
 from luma_runtime._values.errors import SettingError
 
-_BOUNDS = {">=": "min", "<=": "max", ">": "exclusiveMin", "<": "exclusiveMax"}
+_FAILURES = Options(passes=False, is_warning=lambda check: False)
 
 
 class _Refused(Exception):
@@ -48,7 +48,7 @@ class _Build:
             if isinstance(child, dict | list):
                 self._locate(child, (*path, part))
 
-    def refuse(self, check: Check, error: Exception) -> None:
+    def refuse(self, check: Check, error: object) -> None:
         self.checks.append(check._replace(detail=detail(error), firm=True))
         self.refusals += 1
 
@@ -72,12 +72,15 @@ class AttrsClass:
         except Exception as error:
             raise SettingError(f"{cls.__name__} can't be used as a schema: {error}") from None
         self._drafts = {hint: _draft(hint) for hint in self._shape.fields}
-        self._types = JSONSchema(as_text(self._shape.schema))
+        self._types = JSONSchema(as_text(self._shape.schema_of(cls)))
+        self._rivals = {
+            h: JSONSchema(as_text(self._shape.schema_of(h))) for h in self._shape.rivals
+        }
         self.names: Set[str] = self._types.names
         self.kinds: Set[str] = self._types.kinds
 
     def check(self, parsed: Parsed, options: Options) -> tuple[Any, list[Check]]:
-        _, checks = self._types.check(parsed, options._replace(is_warning=lambda check: False))
+        _, checks = self._types.check(parsed, _FAILURES._replace(passes=options.passes))
         if not all(check.ok for check in checks):
             return None, [check._replace(firm=not check.ok) for check in checks]
         build = _Build(parsed.data, checks)
@@ -93,6 +96,12 @@ class AttrsClass:
     def _build(self, data: Any, hint: Any) -> Any:
         build = _BUILD.get()
         path, before = build.paths.get(id(data), ()), build.refusals
+        if hint in self._rivals:  # cattrs may choose another member than the one that was checked
+            _, wrong = self._rivals[hint].check(Parsed(data), _FAILURES)
+            for check in wrong:
+                build.refuse(check._replace(path=path + check.path), check.detail)
+            if wrong:
+                raise _Refused
         values = {}
         for field, kind in self._shape.fields[hint]:
             if field.name not in data:
@@ -120,7 +129,7 @@ class AttrsClass:
         except Exception as error:
             cause = error
         else:
-            build.checks += (check for check, _, _ in _validators(instance, path))
+            build.checks += (check for check, _, _ in validators_of(instance, path))
             if invariant:
                 build.checks.append(where_check(path, "__attrs_post_init__", True))
             return instance
@@ -130,7 +139,7 @@ class AttrsClass:
         instance, failing = cls.__new__(cls), "__init__"
         try:
             self._drafts[hint].__init__(instance, **values)
-            checks = [_judge(instance, *found) for found in _validators(instance, path)]
+            checks = [judge(instance, *found) for found in validators_of(instance, path)]
             build.checks += checks
             if invariant:
                 failing = "__attrs_post_init__"
@@ -152,45 +161,3 @@ def _draft(hint: Any) -> Any:
         for f in attrs.fields(typing.get_origin(hint) or hint)
     }
     return attrs.make_class("Draft", fields, frozen=True, slots=True)
-
-
-def _judge(instance: Any, check: Check, field: Any, validator: Any) -> Check:
-    try:
-        validator(instance, field, getattr(instance, field.name))
-    except Exception as error:
-        return check._replace(ok=False, detail=detail(error))
-    return check
-
-
-def _validators(instance: Any, path: Path) -> Iterator[tuple[Check, Any, Any]]:
-    for field in attrs.fields(type(instance)):
-        value = getattr(instance, field.name, None)
-        for validator in _parts(field.validator, value):
-            yield Check((*path, field.name), _rule(validator, value), True), field, validator
-
-
-def _parts(validator: Any, value: object) -> list[Any]:
-    match type(validator).__name__:
-        case "NoneType":
-            return []
-        case "_AndValidator":
-            return [part for inner in validator._validators for part in _parts(inner, value)]
-        case "_OptionalValidator":
-            return [] if value is None else _parts(validator.validator, value)
-    return [validator]
-
-
-def _rule(validator: Any, value: object) -> str:
-    size = "Length" if isinstance(value, str | bytes) else "Items"
-    match type(validator).__name__:
-        case "_NumberValidator" if validator.compare_op in _BOUNDS:
-            return f"{_BOUNDS[validator.compare_op]}:{validator.bound}"
-        case "_MinLengthValidator":
-            return f"min{size}:{validator.min_length}"
-        case "_MaxLengthValidator":
-            return f"max{size}:{validator.max_length}"
-        case "_MatchesReValidator":
-            return f"match:{validator.pattern.pattern}"
-        case "_InValidator":
-            return "enum"
-    return f"valid:{name_of(validator).lstrip('_')}"

@@ -31,14 +31,18 @@ class Shape:
         self.fields: dict[Any, list[tuple[attrs.Attribute[Any], Any]]] = {}  # with their types
         self._names: dict[Any, str] = {}
         self._definitions: dict[str, Any] = {}
-        self.schema = {**self._of(cls), "$defs": self._definitions}
+        self.rivals: set[Any] = set()  # the classes that share a union with another
+        self.schema_of(cls)
+
+    def schema_of(self, hint: Any) -> dict[str, Any]:
+        return {**self._of(hint), "$defs": self._definitions}
 
     def _of(self, hint: Any) -> dict[str, Any]:
         origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
         if origin in (typing.Annotated, typing.Final):
             return self._of(arguments[0])
         if origin in (typing.Union, types.UnionType):
-            return {"anyOf": [self._of(member) for member in arguments]}
+            return self._union(arguments)
         if origin is typing.Literal:
             return {"enum": [getattr(value, "value", value) for value in arguments]}
         if inner := getattr(hint, "__supertype__", None) or getattr(hint, "__value__", None):
@@ -62,6 +66,14 @@ class Shape:
             return {"type": "array", "items": self._of(arguments[0]) if arguments else {}}
         return {}
 
+    def _union(self, members: tuple[Any, ...]) -> dict[str, Any]:
+        classes = [member for member in members if _required(member) is not None]
+        if len(classes) > 1:
+            self.rivals.update(classes)
+            # cattrs prefers the class that has a required field of its own.
+            members = tuple(sorted(members, key=lambda member: -len(_required(member) or ())))
+        return {"anyOf": [self._of(member) for member in members]}
+
     def _reference(self, hint: Any, cls: Any) -> dict[str, Any]:
         if hint not in self._names:
             self._names[hint] = name = f"class{len(self._names)}"
@@ -78,10 +90,18 @@ class Shape:
             self._definitions[name] = {
                 "title": cls.__name__,
                 "type": "object",
-                "required": [f.name for f, _ in fields if f.default is attrs.NOTHING],
+                "required": _required(cls),
                 "properties": {f.name: self._of(kind) for f, kind in fields},
             }
         return {"$ref": f"#/$defs/{self._names[hint]}"}
+
+
+def _required(hint: Any) -> list[str] | None:
+    """The fields that the data must have; `None` if it is not an attrs class."""
+    cls = typing.get_origin(hint) or hint
+    if not (isinstance(cls, type) and attrs.has(cls)):
+        return None
+    return [f.name for f in attrs.fields(cls) if f.init and f.default is attrs.NOTHING]
 
 
 def _bind(hint: Any, bound: dict[Any, Any]) -> Any:

@@ -7,6 +7,8 @@ from luma_runtime._values.failures import debugging_responses
 
 Path = tuple[Any, ...]  # keys and indexes; a key that is not text is wrapped in a `Key`
 
+_KINDS = {str: "string", dict: "object", list: "array", type(None): "null", bool: "boolean"}
+
 
 class Key(NamedTuple):
     """A key of a mapping that could be taken for an index."""
@@ -46,6 +48,11 @@ class Checker(Protocol):
 
 def step(key: object) -> object:
     return key if isinstance(key, str) else Key(key)
+
+
+def kind_of(value: object) -> str:
+    """The JSON type of parsed data. An integer is a number."""
+    return _KINDS.get(type(value), "number")
 
 
 def detail(error: object) -> str:

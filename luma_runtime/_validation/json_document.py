@@ -12,9 +12,8 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
 from luma_runtime._faults import warn_once
+from luma_runtime._validation.checks import kind_of
 from luma_runtime._values.errors import SettingError
-
-_KINDS = {str: "string", dict: "object", list: "array", type(None): "null", bool: "boolean"}
 
 
 class Tagged(NamedTuple):
@@ -141,7 +140,7 @@ def _kinds(schema: Any, resolver: Any, seen: set[int]) -> set[str]:
     seen.add(id(schema))
     if "type" in schema:
         return {schema["type"]} if isinstance(schema["type"], str) else set(schema["type"])
-    found = {_KINDS.get(type(value), "number") for value in constants(schema)}
+    found = {kind_of(value) for value in constants(schema)}
     if "$ref" in schema:
         target = resolver.lookup(schema["$ref"])
         found |= _kinds(target.contents, target.resolver, seen)

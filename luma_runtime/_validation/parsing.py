@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Set
 from typing import Any
 
-from luma_runtime._validation.checks import Check, Parsed
+from luma_runtime._validation.checks import Check, Parsed, kind_of
 
 MAX_TEXT = 10_000_000  # characters, or bytes
 MAX_VALUES = 1_000_000
@@ -31,23 +31,23 @@ def _read(text: str | bytes | bytearray, kinds: Set[str]) -> Parsed | Check:
         return _TOO_LONG
     if not isinstance(text, str):
         try:
-            text = text.decode(json.detect_encoding(text))
+            text = text.decode()
         except UnicodeDecodeError:
-            return _not_json("the bytes are not Unicode text")
+            return _not_json("the bytes are not UTF-8")
     text = text.removeprefix("\ufeff")
-    # A reply that may be prose can hold a code block that is not the answer.
-    parsed = _decode(text, amid_prose="string" not in kinds)
     if "string" not in kinds:
-        return parsed
-    if isinstance(parsed, Parsed) and (len(kinds) > 1 or isinstance(parsed.data, str)):
-        return parsed
-    return Parsed(text)
+        return _decode(text, amid_prose=True)
+    # A reply that may be prose can hold a code block that is not the answer.
+    parsed = _decode(text, amid_prose=False)
+    taken = {"number" if kind == "integer" else kind for kind in kinds}
+    return parsed if isinstance(parsed, Parsed) and kind_of(parsed.data) in taken else Parsed(text)
 
 
 def _decode(text: str, *, amid_prose: bool) -> Parsed | Check:
     first = len(text) - len(text.lstrip())
     starts = [(first, "")]
-    for fence in _FENCES:
+    # In an object that was cut short, a fence is part of a string.
+    for fence in () if text.startswith("{", first) else _FENCES:
         if found := (fence.search(text) if amid_prose else fence.match(text, first)):
             starts.append((found.end(), "```"))
             break

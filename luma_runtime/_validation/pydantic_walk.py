@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, get_args
 
-from pydantic_core import SchemaValidator
 from pydantic_core.core_schema import ErrorType
 
 from luma_runtime._validation.checks import (
@@ -19,6 +18,15 @@ from luma_runtime._validation.checks import (
     type_check,
     where_check,
 )
+from luma_runtime._validation.pydantic_schema import (
+    ARRAYS,
+    CoreSchema,
+    aliases,
+    choices_of,
+    fields_of,
+    host_function,
+)
+from luma_runtime._validation.pydantic_waivers import UNKNOWN_FIELDS, Waiver
 from luma_runtime._values.failures import debugging_responses
 
 _RANGE = {
@@ -34,19 +42,16 @@ _TEXT = {
     "max_length": ("maxLength", "string_too_long"),
     "pattern": ("match", "string_pattern_mismatch"),
 }
-_ARRAYS = ("list", "set", "frozenset", "tuple", "deque")
 
 # For each type, its constraints in the order that pydantic checks them: the rule, and its error.
-CONSTRAINTS: dict[str, dict[str, tuple[str, str]]] = {
+_CONSTRAINTS: dict[str, dict[str, tuple[str, str]]] = {
     "str": _TEXT,
     **dict.fromkeys(("int", "float", "decimal", "date", "time", "datetime", "timedelta"), _RANGE),
-    **dict.fromkeys((*_ARRAYS, "dict"), _SIZE),
+    **dict.fromkeys((*ARRAYS, "dict"), _SIZE),
 }
 _BY_ERROR = {
     error: (rule, key) for rules in (_RANGE, _SIZE, _TEXT) for key, (rule, error) in rules.items()
 }
-_JSON_NAMES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
-_JSON_NAMES |= {"none": "null", "dict": "object", **dict.fromkeys(_ARRAYS, "array")}
 _RAISED = ("value_error", "assertion_error")
 _BUILT_IN = frozenset(get_args(ErrorType)) - set(_RAISED)
 _ABSENT = object()
@@ -64,37 +69,28 @@ class _Error(NamedTuple):
 Errors = list[_Error]
 
 
-def aliases(name: str, field: Mapping[str, Any]) -> list[Path]:
-    alias = field.get("validation_alias") or []
-    if isinstance(alias, str):
-        alias = [[alias]]
-    elif alias and not isinstance(alias[0], list):
-        alias = [alias]
-    return [*map(tuple, alias), (name,)]
-
-
-def host_function(node: Mapping[str, Any]) -> Any:
-    """The host's validator in a function schema; `None` for one of pydantic's own."""
-    function = node["function"]["function"]
-    module = getattr(getattr(function, "func", function), "__module__", None) or ""
-    return None if module.partition(".")[0] == "pydantic" else function
-
-
 class Walk:
-    def __init__(self, definitions: dict[str, Any], root: Any) -> None:
-        self._definitions = definitions
-        self._root = root
-        self._choices: dict[int, SchemaValidator] = {}
+    def __init__(self, schema: CoreSchema, passes: bool) -> None:
+        self._schema = schema
+        self._passes = passes
+        self._config: Mapping[str, Any] = {}  # of the model that is being walked
+        self._waivers: dict[Check, Waiver] = {}
 
     def run(self, data: object, errors: list[Any]) -> list[Check]:
-        return self._walk(self._root, data, (), [_Error(e["loc"], e) for e in errors])
+        return self._walk(self._schema.root, data, (), [_Error(e["loc"], e) for e in errors])
+
+    def waiver(self, failure: Check) -> Waiver | None:
+        return UNKNOWN_FIELDS if failure.rule == "unknown_field" else self._waivers.get(failure)
 
     def _walk(self, node: Any, value: Any, path: Path, errors: Errors) -> list[Check]:
+        if not errors and not self._passes:
+            return []
         kind = node["type"]
         if kind == "definition-ref":
-            return self._walk(self._definitions[node["schema_ref"]], value, path, errors)
+            return self._walk(self._schema.definitions[node["schema_ref"]], value, path, errors)
         if kind == "nullable" and value is None and not errors:
             return [type_check(path, "null", True)]
+        outer, self._config = self._config, node.get("config", self._config)
         if kind.startswith("function-"):
             checks = self._function(node, value, path, errors)
         elif inner := node.get("schema") or node.get("lax_schema") or node.get("json_schema"):
@@ -107,6 +103,7 @@ class Walk:
             checks = self._union(node, value, path, errors)
         else:
             checks = self._plain(node, value, path, errors)
+        self._config = outer
         if errors and all(check.ok for check in checks):
             checks += _stray(path, errors)
         return checks
@@ -127,7 +124,10 @@ class Walk:
         check = Check(path, f"valid:{name}", not own)
         if inner and inner["type"] in ("model", "model-fields", "dataclass", "dataclass-args"):
             check = where_check(path, name, not own)
-        return [*checks, _explained(check, own)]
+        check = _explained(check, own)
+        if own and after:
+            self._waivers[check] = (id(node), "function")
+        return [*checks, check]
 
     def _object(self, node: Any, value: Any, path: Path, errors: Errors) -> list[Check]:
         name = node.get("model_name") or node.get("dataclass_name") or name_of(node.get("cls", {}))
@@ -135,9 +135,8 @@ class Walk:
         checks = [_explained(object_check(path, name, not own), own)]
         if own or (not isinstance(value, Mapping) and not errors):
             return checks
-        fields = node["fields"]
-        if isinstance(fields, list):
-            fields = {field["name"]: field for field in fields}
+        fields = fields_of(node)
+        by_name = self._config.get("validate_by_name") or self._config.get("populate_by_name")
         for key, field in fields.items():
             ways = aliases(key, field)
             mine: Errors = []
@@ -151,7 +150,8 @@ class Walk:
                     if mine:
                         break
             else:
-                way = next((w for w in ways if _at(value, w) is not _ABSENT), ways[0])
+                read = ways if by_name else ways[:-1]
+                way = next((w for w in read if _at(value, w) is not _ABSENT), ways[0])
             checks += self._field(field, _at(value, way), path + way, mine)
         for key, found in below.items():
             place = (*path, step(key))
@@ -172,7 +172,7 @@ class Walk:
 
     def _tagged(self, node: Any, value: Any, path: Path, errors: Errors) -> list[Check]:
         choices = node["choices"]
-        union = " | ".join(dict.fromkeys(map(self._name, choices.values())))
+        union = " | ".join(dict.fromkeys(map(self._schema.name, choices.values())))
         own, below = _split(errors)
         if own:
             return [_explained(member_check(path, union, None), own)]
@@ -181,22 +181,19 @@ class Walk:
             found = (c for tag, c in choices.items() if label in (tag, str(tag), repr(tag)))
             choice = next(found, None)
         else:
-            tag = node["discriminator"]
-            given = _at(value, (tag,)) if isinstance(tag, str) else _ABSENT
-            found = (c for tag, c in choices.items() if given == tag)
-            choice = next(found, None) or self._taken(list(choices.values()), value)
+            choice = self._schema.taken(node, value)
         if choice is None:
             return []
-        member = member_check(path, union, self._name(choice))
+        member = member_check(path, union, self._schema.name(choice))
         return [member, *self._walk(choice, value, path, errors)]
 
     def _union(self, node: Any, value: Any, path: Path, errors: Errors) -> list[Check]:
-        choices = [c[0] if isinstance(c, tuple) else c for c in node["choices"]]
+        choices = choices_of(node)
         if len(choices) == 1:
             return self._walk(choices[0], value, path, errors)
-        names = " | ".join(dict.fromkeys(map(self._name, choices)))
+        names = " | ".join(dict.fromkeys(map(self._schema.name, choices)))
         if not errors:
-            taken = self._taken(choices, value)
+            taken = self._schema.taken(node, value)
             return self._walk(taken, value, path, []) if taken else [type_check(path, names, True)]
         groups = list(_split(errors)[1].values())  # one for each branch, in order
         if len(groups) == len(choices):
@@ -215,23 +212,6 @@ class Walk:
                 return fitting[0]
         return [_explained(Check(path, "anyOf", False, hint="it fits no branch"), errors)]
 
-    def _taken(self, choices: list[Any], value: Any) -> Any:
-        """pydantic does not say which branch it took, so each is asked, strictly at first."""
-        for strict in (True, False):
-            for choice in choices:
-                try:
-                    if id(choice) not in self._choices:
-                        schema = {key: inner for key, inner in choice.items() if key != "ref"}
-                        shared = self._root.get("definitions", [])
-                        self._choices[id(choice)] = SchemaValidator(
-                            {"type": "definitions", "schema": schema, "definitions": shared}
-                        )
-                    if self._choices[id(choice)].isinstance_python(value, strict=strict):
-                        return choice
-                except Exception:  # a validator that needs the rest of its model
-                    continue
-        return None
-
     def _plain(self, node: Any, value: Any, path: Path, errors: Errors) -> list[Check]:
         kind = node["type"]
         if kind == "any":
@@ -240,28 +220,22 @@ class Walk:
         if kind in ("literal", "enum"):
             return [_explained(Check(path, "enum", not errors), errors)]
         wrong = [e for e in own if e.kind in _BUILT_IN and e.kind not in _BY_ERROR]
-        checks = [_explained(type_check(path, self._name(node), not wrong), wrong)]
+        checks = [_explained(type_check(path, self._schema.name(node), not wrong), wrong)]
         if wrong:
             return checks
-        for key, (rule, error) in CONSTRAINTS.get(kind, {}).items():
+        for key, (rule, error) in _CONSTRAINTS.get(kind, {}).items():
             if node.get(key) is not None and not (below and not own):
                 broken = [e for e in own if e.kind == error]
                 bound = getattr(node[key], "pattern", node[key])
                 checks.append(_explained(Check(path, f"{rule}:{bound}", not broken), broken))
                 if broken:  # pydantic stops here, so the rest were not checked
+                    self._waivers[checks[-1]] = (id(node), key)
                     return checks
         for label, part, child, inner in _items(node, value) if not own else ():
             checks += self._walk(inner, child, (*path, part), below.pop(label, []))
         for label, found in below.items():
-            checks += _stray((*path, label if kind in _ARRAYS else step(label)), found)
+            checks += _stray((*path, label if kind in ARRAYS else step(label)), found)
         return checks
-
-    def _name(self, node: Any) -> str:
-        while "cls" not in node and ("schema" in node or "schema_ref" in node):
-            node = node.get("schema") or self._definitions[node["schema_ref"]]
-        return (
-            name_of(node["cls"]) if "cls" in node else _JSON_NAMES.get(node["type"], node["type"])
-        )
 
 
 def _items(node: Any, value: Any) -> Iterator[tuple[Any, Any, Any, Any]]:

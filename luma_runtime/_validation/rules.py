@@ -1,5 +1,6 @@
 """`Rule`: the checks that a host adds to a schema."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, final
 
@@ -9,6 +10,7 @@ from luma_runtime._validation.checks import (
     conditional_check,
     detail,
     is_misshapen,
+    name_of,
     where_check,
 )
 from luma_runtime._validation.duplicates import first_duplicates
@@ -120,4 +122,6 @@ def _text(text: object) -> str:
 def _function(predicate: Predicate) -> Predicate:
     if not callable(predicate):
         raise SettingError(f"a rule's predicate must be a function, not {predicate!r}")
+    if inspect.iscoroutinefunction(predicate):  # its result would always be true
+        raise SettingError(f"a rule's predicate can't be async, as {name_of(predicate)} is")
     return predicate
