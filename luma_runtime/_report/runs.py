@@ -1,7 +1,7 @@
 """Which logical runs succeeded, on which attempt, and which failures they recovered from."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 
 import attrs
 
@@ -31,7 +31,8 @@ class Runs:
         self.open: dict[str, RunTrace] = {}
         self.hidden: set[str] = set()  # open runs of which no event has passed the filters
         self._rows = rows
-        self._failures: dict[str, Counter[tuple[Failure, str]]] = {}  # with the attempt's id
+        # How often each failure came in each attempt of an open run.
+        self._failures: dict[str, dict[tuple[Failure, str], int]] = defaultdict(dict)
         self._judged = Outcomes()
 
     def begin(self, run_id: str) -> RunTrace:
@@ -47,7 +48,8 @@ class Runs:
     def note_failure(self, run_id: str, attempt_id: object, failure: Failure) -> None:
         if type(attempt_id) is not str:
             attempt_id = next(reversed(self.open[run_id].attempts))
-        self._failures.setdefault(run_id, Counter())[failure, attempt_id] += 1
+        seen = self._failures[run_id]
+        seen[failure, attempt_id] = seen.get((failure, attempt_id), 0) + 1
 
     def outcomes(self) -> Outcomes:
         """As if every open run had ended."""

@@ -185,7 +185,7 @@ def _by_agent(report: Record) -> Record:
     """With a row for the calls outside any agent, so that the table adds up to the total."""
     named: Record = report["byAgent"]
     rest = {
-        key: round(total - sum(totals[key] for totals in named.values()), 10) or 0
+        key: max(0, round(total - sum(totals[key] for totals in named.values()), 10))
         for key, total in report["metrics"].items()
     }
     return {NO_AGENT: rest} | named if any(t["llmCalls"] for t in named.values()) else {}

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import luma_runtime as luma
-from tests.support.helpers import spend
+from tests.support.helpers import eventually, spend
 from tests.viewer.sample import event, luma_only, support_desk, write
 
 SELECTED = "[aria-selected=true] .name"
@@ -252,6 +252,14 @@ def test_the_theme_follows_the_system_until_switched(show, scheme):
         back, text = (sum(map(int, re.findall(r"\d+", color))) for color in colors)
         assert (text - back if dark else back - text) > 500
         page.get_by_role("button", name="Dark theme", pressed=dark).click()
+
+
+def test_a_small_laptop_keeps_names_whole_and_the_axis_legible(show):
+    page = show(support_desk(), viewport={"width": 1024, "height": 1400})
+    assert row(page, "amount").locator(".name").evaluate("n => n.scrollWidth <= n.clientWidth")
+    apart = """all => all.length > 1 && all.map(tick => tick.getBoundingClientRect())
+        .every((box, at, boxes) => !at || boxes[at - 1].right < box.left)"""
+    assert eventually(lambda: page.locator("#axis span").evaluate_all(apart))
 
 
 def test_a_phone_needs_no_sideways_scrolling(show):

@@ -1,6 +1,7 @@
 // Where each row lies in time. Long idle gaps are cut, or appended runs would each be a sliver.
 
 const LONGEST_GAP_MS = 10e3;
+const TICK_PX = 48; // room for a label
 
 class Timeline {
   constructor(trace) {
@@ -18,21 +19,26 @@ class Timeline {
     }
     this.length = end - this.began - this.idle;
     this.zoom(0, this.length);
+    new ResizeObserver(() => this.drawAxis()).observe($("axis"));
   }
 
   zoom(from, length) {
     [this.from, this.span] = [from, Math.max(length, 1)];
-    const rough = this.span / 6;
+    $("unzoom").hidden = from === 0 && length === this.length;
+    this.drawAxis();
+  }
+
+  drawAxis() {
+    const rough = this.span / Math.max(1, Math.min(6, $("axis").clientWidth / TICK_PX));
     const power = 10 ** Math.floor(Math.log10(rough));
     const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
     const ticks = [];
     for (let at = 0; at < this.span * 0.88; at += step) {
-      ticks.push(el("span", `${from ? "+" : ""}${at ? duration(at) : 0}`));
+      ticks.push(el("span", `${this.from ? "+" : ""}${at ? duration(at) : 0}`));
       ticks.at(-1).style.left = `${(at / this.span) * 100}%`;
     }
     $("axis").replaceChildren(...ticks);
     $("tree").style.setProperty("--step", `${(step / this.span) * 100}%`);
-    $("unzoom").hidden = from === 0 && length === this.length;
   }
 
   bar(row, ms, classes) {
