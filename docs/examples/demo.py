@@ -18,6 +18,8 @@ import luma_runtime as luma
 
 MODEL = os.environ.get("OPENAI_MODEL", "gpt-4o-mini")
 QUESTION = 'Order 7 arrived broken. Answer in JSON like {"refund": 1}.'
+REFUND = {"type": "number", "maximum": 42}
+ANSWER = {"type": "object", "properties": {"refund": REFUND}, "required": ["refund"]}
 PARAMETERS = {"type": "object", "properties": {"order_id": {"type": "integer"}}}
 TOOLS = [{"type": "function", "function": {"name": "lookup", "parameters": PARAMETERS}}]
 
@@ -54,16 +56,6 @@ def ask_with_tools(client, messages):
     return ask(client, messages)
 
 
-def check(text, paid):
-    try:
-        refund = float(json.loads(text)["refund"])
-    except (ValueError, LookupError, TypeError):
-        luma.validation("refund", rule="field", ok=False, error="the reply has no refund")
-        return None
-    luma.validation("refund", rule=f"max:{paid}", ok=refund <= paid)
-    return refund if refund <= paid else None
-
-
 @analyst.method("review")
 def review(client):
     messages = [{"role": "user", "content": QUESTION}]
@@ -71,9 +63,10 @@ def review(client):
         for number in range(3):
             with run.attempt():
                 message = ask(client, messages) if number else ask_with_tools(client, messages)
-                if (refund := check(message.content, paid=42)) is not None:
-                    return refund
-            messages.append({"role": "user", "content": "The refund can't be above 42. Try again."})
+                try:
+                    return luma.validate(message.content, ANSWER)["refund"]
+                except luma.ValidationFailed as failure:
+                    messages.append({"role": "user", "content": f"{failure}. Correct the refund."})
     return None
 
 
