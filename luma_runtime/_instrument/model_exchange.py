@@ -16,12 +16,11 @@ from luma_runtime._recording.correlation import RunState
 from luma_runtime._recording.llm import LAST_ATTEMPT, enclosing_block, with_response
 from luma_runtime._recording.span import NO_METADATA
 from luma_runtime._redaction.redactor import LOOKAHEAD
-from luma_runtime._values.failures import debugging_responses, without_urls
+from luma_runtime._values.failures import DEBUG_CHARACTERS, debugging_responses, without_urls
 
 # The run of the latest request in this context, for an SDK's retry of it to stay in.
 _LAST_RUN: ContextVar[RunState | None] = ContextVar("luma_last_run", default=None)
-_DEBUG_CHARACTERS = 4_000
-_DEBUG_BYTES = 4 * (_DEBUG_CHARACTERS + LOOKAHEAD)
+_DEBUG_BYTES = 4 * (DEBUG_CHARACTERS + LOOKAHEAD)
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol")
 
 
@@ -197,7 +196,7 @@ class ModelExchange(ModelCall):
             self._describe(status, cut_short)
         if self._raw is not None and self._runtime is not None:
             raw, redactor = self._raw.decode(errors="replace"), self._runtime._bus._redactor
-            self._attempt.response = redactor._scrub(raw, _DEBUG_CHARACTERS, mark=False)
+            self._attempt.response = redactor._scrub(raw, DEBUG_CHARACTERS, mark=False)
             if text is not None:
                 self._metadata = with_response(self._metadata, self._attempt)
 

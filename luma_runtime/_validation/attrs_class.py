@@ -20,19 +20,15 @@ from luma_runtime._validation.checks import (
     Parsed,
     Path,
     detail,
+    step,
     type_check,
     where_check,
 )
 from luma_runtime._validation.json_document import as_text
 from luma_runtime._validation.json_schema import JSONSchema
-from luma_runtime._validation.paths import children
 from luma_runtime._values.errors import SettingError
 
 _FAILURES = Options(passes=False, is_warning=lambda check: False)
-
-
-class _Refused(Exception):
-    """An instance can't be built, and a check says why."""
 
 
 class _Build:
@@ -40,13 +36,16 @@ class _Build:
         self.checks = checks
         self.paths: dict[int, Path] = {}  # cattrs does not tell a hook where it is
         self.refusals = 0
-        self._locate(data, ())
+        self.data = self._located(data, ())
 
-    def _locate(self, value: object, path: Path) -> None:
-        self.paths[id(value)] = path
-        for part, child in children(value):
-            if isinstance(child, dict | list):
-                self._locate(child, (*path, part))
+    def _located(self, value: object, path: Path) -> object:
+        """A copy, as parsed data may hold one object in two places."""
+        if isinstance(value, dict):
+            value = {key: self._located(v, (*path, step(key))) for key, v in value.items()}
+            self.paths[id(value)] = path
+        elif isinstance(value, list):
+            value = [self._located(item, (*path, index)) for index, item in enumerate(value)]
+        return value
 
     def refuse(self, check: Check, error: object) -> None:
         self.checks.append(check._replace(detail=detail(error), firm=True))
@@ -86,14 +85,14 @@ class AttrsClass:
         build = _Build(parsed.data, checks)
         token = _BUILD.set(build)
         try:
-            return self._build(parsed.data, self._cls), checks
-        except _Refused:
-            refused = {check.path for check in checks if check.firm}
-            return None, [c for c in checks if not (c.ok and c.path in refused)]
+            instance = self._build(build.data, self._cls)
         finally:
             _BUILD.reset(token)
+        refused = {check.path for check in checks if check.firm}
+        return instance, [c for c in checks if not (c.ok and c.path in refused)]
 
     def _build(self, data: Any, hint: Any) -> Any:
+        """`None` when refused: at an exception, cattrs would leave the next items unchecked."""
         build = _BUILD.get()
         path, before = build.paths.get(id(data), ()), build.refusals
         if hint in self._rivals:  # cattrs may choose another member than the one that was checked
@@ -101,7 +100,7 @@ class AttrsClass:
             for check in wrong:
                 build.refuse(check._replace(path=path + check.path), check.detail)
             if wrong:
-                raise _Refused
+                return None
         values = {}
         for field, kind in self._shape.fields[hint]:
             if field.name not in data:
@@ -112,14 +111,10 @@ class AttrsClass:
                 raise SettingError(f"cattrs can't read the field {field.name}: {error}") from None
             except (SettingError, RecursionError):
                 raise
-            except _Refused:
-                pass
             except Exception as error:
                 name = kind.__name__ if isinstance(kind, type) else str(kind)
                 build.refuse(type_check((*path, field.name), name, False), error)
-        if build.refusals > before:
-            raise _Refused
-        return self._construct(hint, values, path, build)
+        return None if build.refusals > before else self._construct(hint, values, path, build)
 
     def _construct(self, hint: Any, values: dict[Any, Any], path: Path, build: _Build) -> Any:
         cls = typing.get_origin(hint) or hint
@@ -149,7 +144,7 @@ class AttrsClass:
         except Exception as error:
             cause = error
         build.refuse(where_check(path, failing, False), cause)
-        raise _Refused
+        return None
 
 
 def _draft(hint: Any) -> Any:

@@ -151,7 +151,8 @@ def _watch(
             finally:
                 walk.checks = outer
             if errors and all(check.ok for check in checks):
-                checks.append(Check(walk.path, "schema", False))
+                rule = "forbidden" if errors[0].schema is False else "schema"
+                checks.append(Check(walk.path, rule, False))
             return not errors, checks
 
         ok, checks = walk.follow((keyword, id(schema), id(value), walk.path), run)

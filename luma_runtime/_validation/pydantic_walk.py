@@ -54,6 +54,9 @@ _BY_ERROR = {
 }
 _RAISED = ("value_error", "assertion_error")
 _BUILT_IN = frozenset(get_args(ErrorType)) - set(_RAISED)
+_DIGITS = ("decimal_max_digits", "decimal_max_places", "decimal_whole_digits")
+_WRONG_TYPE = _BUILT_IN.difference(_BY_ERROR, _DIGITS)
+_KEY = ("[key]",)  # in a location: the error is that of a mapping's key, not of its value
 _ABSENT = object()
 
 
@@ -219,7 +222,7 @@ class Walk:
         own, below = _split(errors)
         if kind in ("literal", "enum"):
             return [_explained(Check(path, "enum", not errors), errors)]
-        wrong = [e for e in own if e.kind in _BUILT_IN and e.kind not in _BY_ERROR]
+        wrong = [e for e in own if e.kind in _WRONG_TYPE]
         checks = [_explained(type_check(path, self._schema.name(node), not wrong), wrong)]
         if wrong:
             return checks
@@ -232,7 +235,13 @@ class Walk:
                     self._waivers[checks[-1]] = (id(node), key)
                     return checks
         for label, part, child, inner in _items(node, value) if not own else ():
-            checks += self._walk(inner, child, (*path, part), below.pop(label, []))
+            found, place = below.pop(label, []), (*path, part)
+            of_key = [_Error(e.below[1:], e.error) for e in found if e.below[:1] == _KEY]
+            checks += self._walk(inner, child, place, [e for e in found if e.below[:1] != _KEY])
+            if of_key:
+                checks += (
+                    c for c in self._walk(node["keys_schema"], label, place, of_key) if not c.ok
+                )
         for label, found in below.items():
             checks += _stray((*path, label if kind in ARRAYS else step(label)), found)
         return checks
@@ -294,7 +303,7 @@ def _stray(path: Path, errors: Errors) -> list[Check]:
     """Errors that fit no part of the schema, as after a validator has reshaped the data."""
     checks = []
     for found in errors:
-        place = path + tuple(part for part in found.below if part != "[key]")
+        place = path + tuple(part for part in found.below if part not in _KEY)
         rule, key = _BY_ERROR.get(found.kind, (None, ""))
         if rule:
             check = Check(place, f"{rule}:{found.error.get('ctx', {}).get(key)}", False)

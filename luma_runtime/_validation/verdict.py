@@ -7,13 +7,14 @@ from typing import Any, TypeVar, overload
 from luma_runtime._context import current_frame
 from luma_runtime._recording.current import current_runtime
 from luma_runtime._recording.outcomes import validation
+from luma_runtime._redaction.redactor import Redactor
 from luma_runtime._validation.checks import Check, Checker, Options, Parsed
 from luma_runtime._validation.parsing import TOO_DEEP, parse
 from luma_runtime._validation.paths import show
 from luma_runtime._validation.rules import Rule, apply
 from luma_runtime._validation.severity import warning_test
 from luma_runtime._values.errors import SettingError, ValidationFailed
-from luma_runtime._values.failures import debugging_responses
+from luma_runtime._values.failures import DEBUG_CHARACTERS, debugging_responses
 
 T = TypeVar("T")
 
@@ -106,7 +107,12 @@ def _fatal(checks: list[Check], options: Options) -> list[Check]:
 
 
 def _message(path: str, check: Check) -> str:
-    reasons = "; ".join(filter(None, (check.hint, check.detail[:4_000])))
+    detail = check.detail
+    if len(detail) > DEBUG_CHARACTERS:  # half a secret would no longer be recognised
+        runtime = current_runtime()
+        redactor = runtime._bus._redactor if runtime else Redactor()
+        detail = redactor._scrub(detail, DEBUG_CHARACTERS, mark=False)
+    reasons = "; ".join(filter(None, (check.hint, detail)))
     return f"{path} failed {check.rule}" + (f" ({reasons})" if reasons else "")
 
 

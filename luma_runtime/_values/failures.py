@@ -4,6 +4,7 @@ import os
 import re
 from typing import Any
 
+DEBUG_CHARACTERS = 4_000  # of raw model output, when that is asked for
 _MAX_LISTED = 5
 _MAX_CAUSES = 5
 

@@ -46,7 +46,8 @@ def test_each_rule_on_each_field_and_item_has_an_event():
         ({"propertyNames": {"maxLength": 1}}, {SECRET: 1}, [("x", "propertyNames")]),
         ({"uniqueItems": True}, [{"n": n} for n in range(20)] + [{"n": True}], []),
         ({"uniqueItems": True}, [{"n": n} for n in range(20)] + [{"n": 1.0}], [("x", "unique")]),
-        ({"multipleOf": 0.1}, 10**400, []),
+        # jsonschema itself raises OverflowError.
+        pytest.param({"multipleOf": 0.1}, 10**400, [("x", "multipleOf:0.1")], id="huge"),
     ],
 )
 def test_what_fails(schema, value, failed):

@@ -144,7 +144,7 @@ def test_an_instance_is_returned_and_each_rule_has_an_event():
         (dict[int, int], {73519: SECRET}, [("x.*", "type")]),
         (dict[Short, int], {SECRET: 1}, [("x.*", "maxLength:2")]),
         (dict[Short, int], {SECRET: SECRET}, [("x.*", "type"), ("x.*", "maxLength:2")]),
-        (dict[Colour, int], {SECRET: 1}, [("x.*", "valid:enum")]),
+        (dict[Colour, int], {SECRET: 1}, [("x.*", "enum")]),
         (dict[Short, Literal[1]], {SECRET: 1}, [("x.*", "maxLength:2")]),
         (dict[Short, Line], {SECRET: {"sku": "ab"}}, [("x.*", "maxLength:2")]),
         (tuple[int, str], [1], [("x[1]", "field")]),

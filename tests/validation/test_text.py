@@ -34,7 +34,7 @@ def test_json_is_found(text):
     [
         ("", "line 1, column 1"),
         (f"Sorry, {SECRET}", "line 1, column 1"),
-        (f"Here it is: {JSON}", "line 1, column 1"),
+        ('Here it is: {"a": 1}', "line 1, column 1"),
         (f'{{"a": 1}} {SECRET}', "more text follows"),
         (f'```json\n{{"a": "{SECRET}', "line 2, column 7"),
         ('{"a": "write ```json {} ``` and', "line 1, column 7"),

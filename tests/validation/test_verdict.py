@@ -29,7 +29,7 @@ def test_a_fatal_failure_fails_its_attempt_and_a_warning_does_not(luma_trace):
         with run.attempt():
             luma.validate({"n": 2}, SMALL, warn=["max"])
     [trace] = luma_trace.traces
-    assert ([attempt.ok for attempt in trace.attempts], trace.ok) == ([False, True], True)
+    assert ([attempt["ok"] for attempt in trace["attempts"]], trace["ok"]) == ([False, True], True)
 
 
 @pytest.mark.parametrize("recording", [True, False])

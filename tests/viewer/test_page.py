@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import luma_runtime as luma
-from tests.support.helpers import eventually, spend
+from tests.support.helpers import spend, wait_until
 from tests.viewer.sample import event, luma_only, support_desk, write
 
 SELECTED = "[aria-selected=true] .name"
@@ -259,7 +259,7 @@ def test_a_small_laptop_keeps_names_whole_and_the_axis_legible(show):
     assert row(page, "amount").locator(".name").evaluate("n => n.scrollWidth <= n.clientWidth")
     apart = """all => all.length > 1 && all.map(tick => tick.getBoundingClientRect())
         .every((box, at, boxes) => !at || boxes[at - 1].right < box.left)"""
-    assert eventually(lambda: page.locator("#axis span").evaluate_all(apart))
+    wait_until(lambda: page.locator("#axis span").evaluate_all(apart))
 
 
 def test_a_phone_needs_no_sideways_scrolling(show):
