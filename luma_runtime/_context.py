@@ -33,26 +33,26 @@ class Scope(NamedTuple):
 class Frame:
     """One entered block. Defaults live on the class, so that making one sets few attributes."""
 
-    scope = Scope()
-    parent: Frame | None = None
-    trace_id: str | None = None
-    span_id: str | None = None  # of the nearest span, which is the parent of events inside
-    host_span: object = None  # the host's OpenTelemetry span when this frame was entered
-    abandoned = False
+    _scope = Scope()
+    _parent: Frame | None = None
+    _trace_id: str | None = None
+    _span_id: str | None = None  # of the nearest span, which is the parent of events inside
+    _host_span: object = None  # the host's OpenTelemetry span when this frame was entered
+    _abandoned = False
     _token: Token[Frame] | None = None
 
-    def push(self, parent: Frame) -> None:
-        self.parent = parent
+    def _push(self, parent: Frame) -> None:
+        self._parent = parent
         self._token = FRAME.set(self)
 
-    def inherit(self, parent: Frame, scope: Scope) -> None:
+    def _inherit(self, parent: Frame, scope: Scope) -> None:
         """Stand in the same span as `parent`, under another scope."""
-        self.scope = scope
-        self.trace_id = parent.trace_id
-        self.span_id = parent.span_id
-        self.host_span = parent.host_span
+        self._scope = scope
+        self._trace_id = parent._trace_id
+        self._span_id = parent._span_id
+        self._host_span = parent._host_span
 
-    def pop(self) -> None:
+    def _pop(self) -> None:
         """Make the parent current again. Never raises, from whatever context it is called."""
         token, self._token = self._token, None
         if token is None:
@@ -62,17 +62,17 @@ class Frame:
         # with it. Below a generator's, they are its consumer's, and stay.
         if frame is not self and not _leaving_generator():
             while frame is not self and frame is not None:
-                frame = frame.parent
+                frame = frame._parent
         if frame is self:
             try:
                 FRAME.reset(token)
             except ValueError:
                 pass
             else:
-                self.parent = None  # or tasks that spawn tasks would keep an endless chain
+                self._parent = None  # or tasks that spawn tasks would keep an endless chain
                 return
         # The context that entered this frame is out of reach, and still points at it.
-        self.abandoned = True
+        self._abandoned = True
 
 
 def _leaving_generator() -> bool:
@@ -86,13 +86,13 @@ def _leaving_generator() -> bool:
 SUPERVISED_RUN = os.environ.get("LUMA_RUN") or None
 ROOT = Frame()
 if inherited := os.environ.get("LUMA_TASK"):
-    ROOT.scope = ROOT.scope.in_task(inherited)
+    ROOT._scope = ROOT._scope.in_task(inherited)
 
 FRAME: ContextVar[Frame] = ContextVar("luma_frame", default=ROOT)
 
 
 def current_frame() -> Frame:
     frame = FRAME.get()
-    while frame.abandoned:
-        frame = frame.parent or ROOT
+    while frame._abandoned:
+        frame = frame._parent or ROOT
     return frame

@@ -77,20 +77,20 @@ class Hold:
     def _begin(self) -> Admission:
         if self._admission is not None:
             raise SettingError("a hold serves once: call reserve() again")
-        scope = current_frame().scope
+        scope = current_frame()._scope
         payer = Payer(self._task or scope.task, SUPERVISED_RUN)
         self._admission = Admission([self._account], payer, self._estimate, scope.holds)
         return self._admission
 
     def _enter(self) -> Self:
         parent = current_frame()
-        holds = (*parent.scope.holds, self._admission or self._begin())
-        self._frame.inherit(parent, parent.scope._replace(holds=holds))
-        self._frame.push(parent)
+        holds = (*parent._scope.holds, self._admission or self._begin())
+        self._frame._inherit(parent, parent._scope._replace(holds=holds))
+        self._frame._push(parent)
         return self
 
     def _leave(self, error: BaseException | None, *, wait: bool) -> Admission:
-        self._frame.pop()
+        self._frame._pop()
         if self._admission is not None and self._admission.resolved:
             return self._admission
         if error is None:

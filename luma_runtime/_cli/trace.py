@@ -61,7 +61,7 @@ def trace(
     if token_budget is not None or cost_budget is not None:
         # On the root frame, so that it holds in every thread and under any runtime.
         cap = Account.private(("this program", None), budget_entry(cost_budget, token_budget))
-        ROOT.scope = ROOT.scope._replace(accounts=(cap,))
+        ROOT._scope = ROOT._scope._replace(accounts=(cap,))
     _join_ledger(task, ledger)
     files = {"file": trace_file, "jsonl": trace_jsonl, "otel-file": otel_file}
     exporters = [f"{name}:{path}" for name, path in files.items() if path is not None]
@@ -78,10 +78,10 @@ def _join_ledger(task: str | None, ledger: str | None) -> None:
     location = shared_location() if ledger is None else ledger
     path = file_of(location)
     if task is not None:
-        ROOT.scope = ROOT.scope.in_task(check_name(task, "task"))
+        ROOT._scope = ROOT._scope.in_task(check_name(task, "task"))
         os.environ["LUMA_TASK"] = check_name(task, "task")
     # Someone who never set a budget needs no ledger, nor a home folder that can be written.
-    if ROOT.scope.task or ledger or os.environ.get("LUMA_LEDGER") or os.path.exists(path or ""):
+    if ROOT._scope.task or ledger or os.environ.get("LUMA_LEDGER") or os.path.exists(path or ""):
         os.environ["LUMA_LEDGER"] = path or location
 
 

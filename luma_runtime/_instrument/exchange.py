@@ -68,8 +68,8 @@ class HTTPExchange(Span):
             if name not in _HOLD_URLS and not name.startswith("x-luma-")
         }
         self._metadata = {"method": request.method, "headers": headers}
-        if parent.scope.run is not None:
-            self._attempt = parent.scope.attempt or parent.scope.run.current()
+        if parent._scope.run is not None:
+            self._attempt = parent._scope.attempt or parent._scope.run.current()
         correlate(request, self._attempt, self._request_id)
         self._begin(runtime, parent)
 

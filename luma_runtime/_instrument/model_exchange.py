@@ -62,9 +62,9 @@ class ModelExchange(ModelCall):
         self._prepare(parent, block._run if block else _LAST_RUN.get() if retry else None)
         if block is not None:  # which makes no event, and so can be no parent
             self._parent_span_id = block._parent_span_id
-        elif parent.span_id is not None and self.host_span is not parent.host_span:
+        elif parent._span_id is not None and self._host_span is not parent._host_span:
             # The newer host span is the SDK's own, and must not part the call from its agent.
-            self._parent_span_id = parent.span_id
+            self._parent_span_id = parent._span_id
         _LAST_RUN.set(self._run)
         LAST_ATTEMPT.set(self._attempt)
         self._reply.on_tool_call = self._remember_tool_call

@@ -69,7 +69,7 @@ class AgentMethod(Span):
         self._metadata = metadata
 
     def _open(self, parent: Frame) -> None:
-        scope, account = parent.scope, self._agent._account
+        scope, account = parent._scope, self._agent._account
         outer = scope.agent
         while outer is not None and outer._finished:
             outer = outer._outer
@@ -77,13 +77,13 @@ class AgentMethod(Span):
         if (runtime := current_runtime()) is not None:
             self._begin(runtime, parent)
         else:
-            self.inherit(parent, scope)
+            self._inherit(parent, scope)
         accounts = scope.accounts
         if account is not None and account not in accounts:
             accounts = (account, *accounts)
         labels = {**(scope.labels or {}), "agent": self._agent._name}
-        self.scope = scope._replace(agent=self, accounts=accounts, labels=labels)
-        self.push(parent)
+        self._scope = scope._replace(agent=self, accounts=accounts, labels=labels)
+        self._push(parent)
 
     def _close(self, error: BaseException | None) -> None:
         self._finished = True

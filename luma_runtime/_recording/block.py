@@ -43,14 +43,14 @@ class Block(Frame):
         block = self._again() if self._entered else self
         block._entered = True
         parent = FRAME.get()
-        block._open(current_frame() if parent.abandoned else parent)
+        block._open(current_frame() if parent._abandoned else parent)
         return block
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         block = self._leaving() if self._copies else self
-        block.pop()
+        block._pop()
         block._close(None if error is None else failure(error))
 
     async def __aenter__(self) -> Self:
@@ -71,7 +71,7 @@ class Block(Frame):
         copies: list[Self] = self._copies or []
         frame: Frame | None = current_frame()
         while frame is not None and frame is not self and frame not in copies:
-            frame = frame.parent
+            frame = frame._parent
         if frame is self or not copies:
             return self
         block: Any = frame or copies[-1]
@@ -117,7 +117,7 @@ class Block(Frame):
                 raise
             if type(result) is CoroutineType:  # an async function under a plain decorator
                 own = OwnContext()
-                block.pop()
+                block._pop()
                 return block._finish_after(result, own)
             block._returned(result)
             block.__exit__(None, None, None)

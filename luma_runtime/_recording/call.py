@@ -61,14 +61,14 @@ class ModelCall(Span):
 
     def _prepare(self, parent: Frame, run: RunState | None = None) -> None:
         """Take the call's place under `parent`. `run` serves outside any logical run."""
-        scope = parent.scope
+        scope = parent._scope
         self._name = self._model
         self._run = run = scope.run or run or RunState()
         self._attempt = scope.attempt or run.for_request()
         self._request_id = f"request-{new_id()}"
         runtime = current_runtime()
         if runtime is None:
-            self.inherit(parent, scope)
+            self._inherit(parent, scope)
             self._start = time.time_ns()
             self._began = time.perf_counter_ns()
             self._accounts: tuple[Account, ...] = scope.accounts
@@ -83,7 +83,7 @@ class ModelCall(Span):
                 if not account.unbudgeted:
                     estimate = self._estimate()
                     self._admission = Admission(
-                        self._accounts, self._payer, estimate, self.scope.holds
+                        self._accounts, self._payer, estimate, self._scope.holds
                     )
                     return self._admission
         return None
@@ -145,7 +145,7 @@ class ModelCall(Span):
         return Estimate(amount, unbounded, unbounded)
 
     def _own_rates(self, model: str) -> Rates | None:
-        method = self.scope.agent
+        method = self._scope.agent
         if method is not None and method._agent._rates is not None:
             return method._agent._rates
         prices = self._runtime._prices if self._runtime else None
@@ -195,7 +195,7 @@ class ModelCall(Span):
         self._finished = True
         self._name = self._reply.model or self._model
         self._attempt.llm_failed = error is not None
-        if (method := self.scope.agent) is not None and not method._called_model:
+        if (method := self._scope.agent) is not None and not method._called_model:
             method._note_model_call()
         try:
             self._charge(billable, wait)
@@ -272,7 +272,7 @@ class ModelCall(Span):
             made["cost"] = None if self._cost is None else self._cost / UNITS
             if self._reply.usage is not None:
                 made["usage"] = self._reply.usage
-        if (method := self.scope.agent) is not None:
+        if (method := self._scope.agent) is not None:
             metadata.update(method._labels)
             if method._agent._rates is not None:
                 made["cost_per_1k_tokens"] = method._agent._rate_shown

@@ -16,10 +16,10 @@ def position(parent: Frame) -> tuple[str, str | None, object]:
     # A host that never imported OpenTelemetry has no span, and is spared the import.
     current: Any = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
     span = current() if current else None
-    if span is not None and span is not parent.host_span:
+    if span is not None and span is not parent._host_span:
         context = span.get_span_context()
         if context.is_valid:
             trace_id = f"{context.trace_id:032x}"
-            if parent.trace_id in (None, trace_id):
+            if parent._trace_id in (None, trace_id):
                 return trace_id, f"{context.span_id:016x}", span
-    return parent.trace_id or new_id() + new_id(), parent.span_id, parent.host_span
+    return parent._trace_id or new_id() + new_id(), parent._span_id, parent._host_span

@@ -67,17 +67,16 @@ class LLMBlock(ModelCall):
             except SettingError as error:  # the call is paid for, and its result must not be lost
                 self._warn(f"set_usage ignored a cost: {error}")
         prompt, completion = count(prompt_tokens), count(completion_tokens)
-        if not (
-            prompt or completion or count(total_tokens) or 0 in (prompt_tokens, completion_tokens)
-        ):
-            return  # unknown is not zero
-        self._reply.usage = counts(
-            prompt,
-            completion if total_tokens is None else max(completion, count(total_tokens) - prompt),
-            0 if reasoning_tokens is None else count(reasoning_tokens),
-            0 if cached_tokens is None else count(cached_tokens),
-            0 if cache_write_tokens is None else count(cache_write_tokens),
-        )
+        if total_tokens is not None:
+            completion = max(completion, count(total_tokens) - prompt)
+        if prompt or completion or 0 in (prompt_tokens, completion_tokens):  # unknown is not zero
+            self._reply.usage = counts(
+                prompt,
+                completion,
+                0 if reasoning_tokens is None else count(reasoning_tokens),
+                0 if cached_tokens is None else count(cached_tokens),
+                0 if cache_write_tokens is None else count(cache_write_tokens),
+            )
 
     def set(self, **metadata: object) -> None:
         """Add to the event's metadata. `cached=True` or `single_flight=True` makes it free."""
@@ -87,7 +86,7 @@ class LLMBlock(ModelCall):
     def _open(self, parent: Frame) -> None:
         self._prepare(parent)
         self._admit()
-        self.push(parent)
+        self._push(parent)
 
     async def __aenter__(self) -> Self:
         block = self._again() if self._entered else self
@@ -95,7 +94,7 @@ class LLMBlock(ModelCall):
         parent = current_frame()
         block._prepare(parent)
         await block._admit_async()
-        block.push(parent)
+        block._push(parent)
         return block
 
     def _close(self, error: BaseException | None, wait: bool = True) -> None:
@@ -112,7 +111,7 @@ class LLMBlock(ModelCall):
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         block = self._leaving() if self._copies else self
-        block.pop()
+        block._pop()
         block._close(failure(error), wait=False)
         if block._admission is not None and not isinstance(error, GeneratorExit):
             await block._admission.written()
@@ -156,7 +155,7 @@ def _is_free(metadata: dict[str, Any]) -> bool:
 def enclosing_block(frame: Frame | None) -> LLMBlock | None:
     """The open `llm` block that a call is made in, with no other timed recorder between them."""
     while frame is not None and not isinstance(frame, Span):
-        frame = frame.parent
+        frame = frame._parent
     return frame if isinstance(frame, LLMBlock) and not frame._finished else None
 
 

@@ -32,7 +32,7 @@ def validation(
     if ok:
         record_instant("validation", path, fields)
         return
-    scope = current_frame().scope
+    scope = current_frame()._scope
     attempt = scope.attempt or (scope.run.current() if scope.run else None)
     if attempt is not None and severity == "error":
         attempt.fatal = True

@@ -18,8 +18,8 @@ class Task(Block):
         self._arguments = (name,)
 
     def _open(self, parent: Frame) -> None:
-        self.inherit(parent, parent.scope.in_task(self._arguments[0]))
-        self.push(parent)
+        self._inherit(parent, parent._scope.in_task(self._arguments[0]))
+        self._push(parent)
 
 
 class _InRun(Block):
@@ -27,12 +27,12 @@ class _InRun(Block):
 
     def _enter_run(self, parent: Frame, run: RunState, attempt: AttemptState | None) -> None:
         self._run = run
-        self.scope: Scope = parent.scope._replace(run=run, attempt=attempt)
-        self.trace_id, self.span_id, self.host_span = position(parent)
-        run.trace_id = run.trace_id or self.trace_id
-        if self.span_id is None:  # in a thread that was handed the run, but no context
-            self.trace_id = run.trace_id
-        self.push(parent)
+        self._scope: Scope = parent._scope._replace(run=run, attempt=attempt)
+        self._trace_id, self._span_id, self._host_span = position(parent)
+        run.trace_id = run.trace_id or self._trace_id
+        if self._span_id is None:  # in a thread that was handed the run, but no context
+            self._trace_id = run.trace_id
+        self._push(parent)
 
     def _show_failure(self, attempt: AttemptState, error: BaseException) -> None:
         """Make sure that the events alone show `attempt` as failed."""
@@ -77,18 +77,18 @@ class Attempt(_InRun):
     @property
     def id(self) -> str | None:
         """The `attempt_id`, once the block is entered."""
-        return self.scope.attempt.id if self.scope.attempt else None
+        return self._scope.attempt.id if self._scope.attempt else None
 
     def _open(self, parent: Frame) -> None:
         policy, model, run = self._arguments
-        run = run or parent.scope.run or RunState()
+        run = run or parent._scope.run or RunState()
         attempt = run.open(policy, model)
         attempt.explicit = True
         self._enter_run(parent, run, attempt)
 
     def _close(self, error: BaseException | None) -> None:
-        if error is not None and self.scope.attempt:
-            self._show_failure(self.scope.attempt, error)
+        if error is not None and self._scope.attempt:
+            self._show_failure(self._scope.attempt, error)
 
 
 def task(name: str, /) -> Task:

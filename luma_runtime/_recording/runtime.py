@@ -188,7 +188,7 @@ class Runtime:
             name=operation if failed_with == text else self._service_name,
             ok=False,
             error=text,
-            metadata=with_response({**identify(error), **(frame.scope.labels or {})}, None),
+            metadata=with_response({**identify(error), **(frame._scope.labels or {})}, None),
             trace_id=trace_id,
             parent_span_id=parent_span_id,
         )

@@ -50,16 +50,16 @@ class Span(Block):
         runtime = current_runtime()
         if runtime is not None:
             self._begin(runtime, parent)
-            self.push(parent)
+            self._push(parent)
 
     def _begin(self, runtime: Runtime, parent: Frame) -> None:
-        self.scope = parent.scope
-        if parent.trace_id is not None and parent.host_span is None:
-            self.trace_id = parent.trace_id
-            self._parent_span_id = parent.span_id
+        self._scope = parent._scope
+        if parent._trace_id is not None and parent._host_span is None:
+            self._trace_id = parent._trace_id
+            self._parent_span_id = parent._span_id
         else:
-            self.trace_id, self._parent_span_id, self.host_span = position(parent)
-        self.span_id = new_id()
+            self._trace_id, self._parent_span_id, self._host_span = position(parent)
+        self._span_id = new_id()
         self._runtime = runtime
         self._start = time_ns()
         self._began = perf_counter_ns()
@@ -90,7 +90,7 @@ class Span(Block):
             return
         try:
             metadata, made = self._fields(error is None)
-            scope = self.scope
+            scope = self._scope
             if scope.labels is not None or scope.run is not None or self._attempt is not None:
                 metadata, made = label(scope, self._attempt, metadata, made)
             runtime._bus._record(
@@ -102,8 +102,8 @@ class Span(Block):
                 error,
                 metadata,
                 made,
-                self.trace_id,
-                self.span_id,
+                self._trace_id,
+                self._span_id,
                 self._parent_span_id,
             )
         except Exception as fault:
@@ -150,7 +150,7 @@ def record_instant(
     try:
         parent = inside or current_frame()
         trace_id, parent_span_id, _ = position(parent)
-        metadata, made = label(parent.scope, attempt, metadata, None)
+        metadata, made = label(parent._scope, attempt, metadata, None)
         now = time_ns() // 1_000_000
         runtime._bus._record(
             kind,
@@ -173,6 +173,6 @@ def annotate(**metadata: object) -> None:
     """Add to the metadata of the nearest timed recorder, as `set` on its handle would."""
     frame: Frame | None = current_frame()
     while frame is not None and not isinstance(frame, Span):
-        frame = frame.parent
+        frame = frame._parent
     if frame is not None:
         frame.set(**metadata)

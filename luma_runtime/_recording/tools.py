@@ -47,11 +47,11 @@ class Tool(Span):
         if runtime is None:
             return
         if (call_id := self._call_id) is not None:
-            run, call_id = parent.scope.run, str(call_id)
+            run, call_id = parent._scope.run, str(call_id)
             request = (run and run.tool_calls.find(call_id)) or runtime._tool_calls.find(call_id)
             self._link(call_id, request, parent)
         self._begin(runtime, parent)
-        self.push(parent)
+        self._push(parent)
 
     def _link(self, call_id: str, request: Request | None, parent: Frame) -> None:
         linked = {"provider_tool_call_id": call_id}
@@ -60,8 +60,8 @@ class Tool(Span):
             linked["local_request_id"] = request.local_id
             if request.provider_id is not None:
                 linked["provider_request_id"] = request.provider_id
-        elif parent.scope.run is not None:
-            self._attempt = parent.scope.attempt or parent.scope.run.current()
+        elif parent._scope.run is not None:
+            self._attempt = parent._scope.attempt or parent._scope.run.current()
         if self._attempt is not None:
             linked["logical_tool_call_id"] = f"{self._attempt.id}:{call_id}"
         self._metadata = {**self._metadata, **linked}

@@ -15,7 +15,8 @@ from luma_runtime._values.process import Living, in_forked_child
 LOOKAHEAD = 8_192  # searched past a cut, so that a secret across the cut is still found
 _CACHE_SIZE = 4_096
 _SHORT = 200
-_INT = 2**63
+_FEW = 64
+_MOST_BLANKS = 512
 
 _lock = threading.RLock()  # for writers only
 _live: "Living[Redactor]" = Living()
@@ -92,36 +93,46 @@ class Redactor:
         # New caches, not emptied ones: a reader still at work may only write to the old.
         self._clean: set[str] = set()
         self._plain_keys: dict[str, str] = {}
-        self._simple = not self._patterns and len(self._known.values) <= 64
+        self._blanks: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._simple = not self._patterns and len(self._known.values) <= _FEW
 
     def _walk(self) -> Walk:
         return Walk(self._text, self._key, check_numbers=self._known.has_number)
 
     def _metadata(self, data: dict[Any, Any]) -> dict[str, Any]:
         """`redact` for a dict. Scalars under familiar keys, the usual case, need no walk."""
-        if len(data) > 64 or self._known.has_number:
+        if not data:
+            return {}
+        blank = len(data) <= _FEW and (self._blanks.get(keys := (*data,)) or self._blank(keys))
+        # The union keeps the blank's keys, which are plain text, and takes the values at C speed.
+        if not blank or len(copied := blank | data) != len(blank):
             return self._walk().copy_dict(data)
-        plain_keys, clean = self._plain_keys, self._clean
-        copied: dict[str, Any] = {}
-        walk = None
-        for key, value in data.items():
-            name = plain_keys.get(key)
-            if name is None:
-                return self._walk().copy_dict(data)
+        clean, walk = self._clean, None
+        for key, value in copied.items():
             kind = type(value)
             if kind is str:
-                copied[name] = value if value in clean else self._text(value)
-            elif (
-                (kind is int and -_INT < value < _INT)
+                if value not in clean:
+                    copied[key] = self._text(value)
+            elif not (
+                (kind is int and value.bit_length() < 64)
                 or kind is bool
+                or (kind is float and value - value == 0.0)
                 or value is None
-                or (kind is float and value - value == 0)
             ):
-                copied[name] = value
-            else:
                 walk = walk or self._walk().inside(data)
-                copied[name] = walk.copy(value)
+                copied[key] = walk.copy(value)
         return copied
+
+    def _blank(self, keys: tuple[Any, ...]) -> dict[str, Any] | None:
+        """A dict of these keys, if each is known to be harmless."""
+        blanks = self._blanks  # read first, as `_learn` replaces it last
+        names: list[Any] = [*map(self._plain_keys.get, keys)]
+        if None in names or self._known.has_number:
+            return None
+        if len(blanks) >= _MOST_BLANKS:
+            blanks.clear()
+        blank = blanks[(*names,)] = dict.fromkeys(names)
+        return blank
 
     def _key(self, key: str) -> tuple[str, bool]:
         """The key's own redacted text, and whether its value is secret."""
@@ -143,11 +154,13 @@ class Redactor:
             return text
         if len(text) > _SHORT:
             return self._scrub(text, MAX_TEXT)
-        suspect = not self._simple or not text.isascii() or self._hint(text)
-        if not suspect:
+        suspect = True
+        if self._simple and text.isascii() and not self._hint(text):
             for value in self._known.values:
                 if value in text:
-                    suspect = True
+                    break
+            else:
+                suspect = False
         if suspect and (scrubbed := self._scrub(text, MAX_TEXT)) != text:
             return scrubbed
         if len(clean) >= _CACHE_SIZE:

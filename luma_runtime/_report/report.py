@@ -17,10 +17,10 @@ class Report:
 
         self._render, self._width = render, terminal_width
         self._analysis = Analysis()
-        self._inbox: Inbox[Event] = Inbox()
+        self._inbox = Inbox(self._fold)
 
     def add(self, event: Event) -> None:
-        self._inbox.put(event, self._fold)
+        self._inbox.put(event)
 
     def render(self, *, color: bool = False) -> str:
         """What failed and why, then cost, then time.
@@ -28,7 +28,7 @@ class Report:
         `color` adds terminal colours, and fits the text to the terminal on stderr, if any.
         """
         width = self._width(sys.stderr) if color else None
-        with self._inbox.folded(self._fold):
+        with self._inbox.folded():
             return self._render(self._analysis.to_dict(), color=color, width=width, rows=ROWS)
 
     def _fold(self, event: Event) -> None:

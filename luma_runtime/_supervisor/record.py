@@ -23,8 +23,8 @@ class RunRecord(Span):
         self._metadata = {"method": "run", "deterministic": False}
         if (runtime := current_runtime()) is not None:
             self._begin(runtime, parent)
-        scope = parent.scope.in_task(task)
-        self.scope = scope._replace(labels={**(scope.labels or {}), "agent": kind})
+        scope = parent._scope.in_task(task)
+        self._scope = scope._replace(labels={**(scope.labels or {}), "agent": kind})
         self._run = scope.run or RunState()
 
     def reported(self, report: Report, rates: dict[str, Fraction]) -> None:
@@ -39,9 +39,9 @@ class RunRecord(Span):
                 metadata["cost"] = float(units * rate / UNITS)
             if currency != "USD":
                 metadata["reported_cost"] = {"amount": units / UNITS, "currency": currency}
-        if self.scope.agent is not None:
-            self.scope.agent._note_model_call()
-        attempt = self.scope.attempt or self._run.for_request()
+        if self._scope.agent is not None:
+            self._scope.agent._note_model_call()
+        attempt = self._scope.attempt or self._run.for_request()
         record_instant("llm", model, metadata, attempt=attempt, inside=self)
 
     def ended(self, error: str | None, metadata: dict[str, Any]) -> None:

@@ -20,6 +20,7 @@ class EventBus:
         self._faults = Faults()
         # Emitting takes no lock, as finalisers and signal handlers emit too.
         self._subscribers: dict[object, Callable[[Event], object]] = {}
+        self._listening: tuple[Callable[[Event], object], ...] = ()
         self._delivering: list[None] = []  # an item for each delivery under way
         self._sealed = False
 
@@ -27,11 +28,21 @@ class EventBus:
         """Call `subscriber` with each event from now on. Returns a function that stops that."""
         key = object()
         self._subscribers[key] = subscriber
+        self._publish()
 
         def unsubscribe() -> None:
             self._subscribers.pop(key, None)
+            self._publish()
 
         return unsubscribe
+
+    def _publish(self) -> None:
+        """Looks again after writing, so that a racing thread's change is never overwritten."""
+        while True:
+            entries = self._subscribers.copy()
+            self._listening = tuple(entries.values())
+            if entries.keys() == self._subscribers.copy().keys():
+                return
 
     def emit(self, event: Event) -> None:
         """Deliver a redacted copy of `event`, with ids of its own if it has none."""
@@ -74,7 +85,10 @@ class EventBus:
         """
         redactor = self._redactor
         try:
-            safe_name = redactor._text(name) if type(name) is str else str(redactor.redact(name))
+            if type(name) is not str:
+                safe_name = str(redactor.redact(name))
+            else:
+                safe_name = name if name in redactor._clean else redactor._text(name)
             safe_error = None if error is None else str(redactor.redact(error))
             safe = redactor._metadata(metadata)
         except Exception as fault:
@@ -99,7 +113,7 @@ class EventBus:
         delivering.append(None)
         try:
             if not self._sealed:
-                for subscriber in (*self._subscribers.values(),):
+                for subscriber in self._listening:
                     try:
                         subscriber(event)
                     except Exception as fault:
@@ -115,5 +129,5 @@ class EventBus:
         while self._delivering and time.monotonic() < deadline:
             time.sleep(0.001)
         last = EventBus(redactor=self._redactor)
-        last._faults, last._subscribers = self._faults, self._subscribers
+        last._faults, last._listening = self._faults, self._listening
         return last

@@ -13,32 +13,33 @@ _BATCH = 128
 class Inbox(Generic[_T]):
     """Items queue up, and whoever finds the lock free folds a batch of them into the state."""
 
-    def __init__(self) -> None:
+    def __init__(self, fold: Callable[[_T], object]) -> None:
+        self._fold_one = fold
         self._items: deque[_T] = deque()
         self._lock = threading.RLock()
         self._folding = False
 
-    def put(self, item: _T, fold: Callable[[_T], object]) -> None:
+    def put(self, item: _T) -> None:
         self._items.append(item)
         if len(self._items) >= _BATCH and self._lock.acquire(blocking=False):
             try:
-                self._fold(fold)
+                self._fold()
             finally:
                 self._lock.release()
 
     @contextmanager
-    def folded(self, fold: Callable[[_T], object]) -> Iterator[None]:
+    def folded(self) -> Iterator[None]:
         """Hold the state still, with everything put so far folded into it."""
         with self._lock:
-            self._fold(fold)
+            self._fold()
             yield
 
-    def _fold(self, fold: Callable[[_T], object]) -> None:
+    def _fold(self) -> None:
         if self._folding:  # a finaliser or signal handler interrupted this very thread
             return
         self._folding = True
         try:
-            take = self._items.popleft
+            fold, take = self._fold_one, self._items.popleft
             for _ in range(len(self._items)):
                 fold(take())
         finally:

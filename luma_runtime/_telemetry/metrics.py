@@ -40,33 +40,26 @@ class MetricsAggregator:
 
     def _reset(self) -> None:
         self._tallies = Tallies()
-        self._inbox: Inbox[Event] = Inbox()
+        self._inbox = Inbox(self._tallies.add)
 
     def __call__(self, event: Event) -> None:
-        if event.type == "tool" or event.type == "llm":
-            self._inbox.put(event, self._add)
-
-    def _add(self, event: Event) -> None:
-        if event.type == "tool":
-            self._tallies.add_tool(event.metadata)
-        else:
-            self._tallies.add_llm(event.name, event.ok, event.metadata)
+        self._inbox.put(event)
 
     @property
     def totals(self) -> Totals:
         """All the totals, as of one moment."""
-        with self._inbox.folded(self._add):
+        with self._inbox.folded():
             return self._tallies.total()
 
     @property
     def by_agent(self) -> dict[str, Totals]:
         """The totals of each agent. A call counts for the innermost one alone."""
-        with self._inbox.folded(self._add):
+        with self._inbox.folded():
             return self._tallies.by_agent()
 
     @property
     def by_model(self) -> dict[str, Totals]:
-        with self._inbox.folded(self._add):
+        with self._inbox.folded():
             return self._tallies.by_model()
 
     def to_dict(self) -> dict[str, int | float]:

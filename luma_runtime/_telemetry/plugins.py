@@ -27,10 +27,10 @@ class Drops:
 
     def reset(self) -> None:
         self._counts: dict[str, int] = {}
-        self._inbox: Inbox[tuple[str, int]] = Inbox()
+        self._inbox = Inbox(self._fold)
 
     def add(self, name: str, count: int, reason: str | None = None) -> None:
-        self._inbox.put((name, count), self._fold)
+        self._inbox.put((name, count))
         if reason is not None:
             self._faults.warn_once(f"{name}: {reason}", f"exporter {name} lost events: {reason}")
 
@@ -38,7 +38,7 @@ class Drops:
         self._counts[drop[0]] = self._counts.get(drop[0], 0) + drop[1]
 
     def counts(self) -> dict[str, int]:
-        with self._inbox.folded(self._fold):
+        with self._inbox.folded():
             return dict(self._counts)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import attrs
 
+from luma_runtime._values.events import Event
 from luma_runtime._values.money import UNITS, to_decimal
 from luma_runtime._values.usage import read_counts
 
@@ -64,6 +65,12 @@ class Tallies:
     def __init__(self) -> None:
         self._cells: dict[tuple[str | None, str | None], _Sums] = {}
         self._names: tuple[set[str], set[str]] = (set(), set())
+
+    def add(self, event: Event) -> None:
+        if event.type == "tool":
+            self._cell(event.metadata.get("agent"), None).tool_calls += 1
+        elif event.type == "llm":
+            self.add_llm(event.name, event.ok, event.metadata)
 
     def add_tool(self, metadata: dict[str, Any]) -> None:
         self._cell(metadata.get("agent"), None).tool_calls += 1

@@ -122,7 +122,7 @@ def _refusal(fatal: list[Check], names: Set[str] | None) -> ValidationFailed:
     if len(fatal) > _MAX_LISTED:
         others = list(dict.fromkeys(rule for _, rule in failures[_MAX_LISTED:]))
         message += f"; and {len(fatal) - _MAX_LISTED} more ({', '.join(others)})"
-    if (run := current_frame().scope.run) is not None:
+    if (run := current_frame()._scope.run) is not None:
         message += f", after {run.attempts} attempt{'s' if run.attempts > 1 else ''}"
     return ValidationFailed(message, failures=failures)
 
