@@ -16,14 +16,12 @@ class AttemptState:
     """Follows the same rule as trace grouping does, so that the two agree on what failed."""
 
     explicit = False
-    requested = False
-    llm_failed = False
-    fatal = False
     response: str | None = None  # the latest raw reply, kept only for debugging
 
     def __init__(self, run_id: str, label: str) -> None:
         self.id = f"{run_id}:{label}"
         self.ids = {"logical_run_id": run_id, "attempt_id": self.id}
+        self.requested = self.llm_failed = self.fatal = False
 
     @property
     def failed(self) -> bool:
@@ -55,13 +53,13 @@ class ToolCalls:
 class RunState:
     """Takes no lock: each step that threads could race on is a single atomic one."""
 
-    latest: AttemptState | None = None
     attempts = 1
     trace_id: str | None = None
 
     def __init__(self) -> None:
         self.id = f"run-{new_id()}"
         self.first = AttemptState(self.id, "attempt-1")
+        self.latest: AttemptState | None = None
         self._numbers: dict[str, Iterator[int]] = {}
 
     @property

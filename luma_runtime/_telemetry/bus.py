@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,7 @@ class EventBus:
         # Emitting takes no lock, as finalisers and signal handlers emit too.
         self._subscribers: dict[object, Callable[[Event], object]] = {}
         self._listening: tuple[Callable[[Event], object], ...] = ()
-        self._delivering: list[None] = []  # an item for each delivery under way
+        self._delivering: deque[None] = deque()  # an item for each delivery under way
         self._sealed = False
 
     def subscribe(self, subscriber: Callable[[Event], object]) -> Callable[[], None]:
