@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Iterable
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
@@ -174,7 +175,7 @@ class Runtime:
     def _after_fork(self) -> None:
         """What was recorded or begun before the fork is the parent's to report."""
         self._open_spans.clear()
-        self._bus._delivering = []
+        self._bus._delivering = deque()
         self._metrics._reset()
         self._exporters.forked()
 
