@@ -100,7 +100,7 @@ class Destination:
                 "end": span.end_time,
                 "traceId": f"{context.trace_id:032x}",
                 "spanId": f"{context.span_id:016x}",
-                "parentSpanId": f"{span.parent.span_id:016x}",
+                "parentSpanId": span.parent and f"{span.parent.span_id:016x}",
                 "ok": span.status.is_ok,
                 "attributes": dict(span.attributes),
             }

@@ -264,11 +264,10 @@ class Account:
         ledger: Any = self.ledger
         charges = self._unbudgeted_charges
         second, payer, amount = charges.popleft()
-        total = amount.copy()
-        while charges and charges[0][0] == second and charges[0][1] == payer:
-            for key, number in charges.popleft()[2].items():
-                total[key] = total.get(key, 0) + number
-        ledger.record(second, payer, total)
+        alike = [amount]
+        while charges and (charge := charges[0])[0] == second and charge[1] == payer:
+            alike.append(charges.popleft()[2])
+        ledger.record(second, payer, tally.total(alike))
 
     def _raise_alert(self, alert: BudgetAlert) -> None:
         for callback in (lambda alert: warn(alert.message), *self.alert_callbacks):

@@ -3,6 +3,7 @@
 A currency code counts money in units of 10^-12, and the lower-case names below count the rest.
 """
 
+from itertools import repeat
 from typing import TypeAlias
 
 from luma_runtime._values.money import format_money, to_decimal
@@ -22,11 +23,17 @@ def add(tally: Tally, other: Tally, sign: int = 1, prefix: str = "") -> Tally:
     for key, amount in other.items():
         if prefix:
             key = prefix + key
-        if total := tally.get(key, 0) + sign * amount:
-            tally[key] = total
+        if result := tally.get(key, 0) + sign * amount:
+            tally[key] = result
         else:
             tally.pop(key, None)
     return tally
+
+
+def total(tallies: list[Tally]) -> Tally:
+    """Their sum, a counter at a time, which keeps the loops out of the interpreter."""
+    keys = set[str]().union(*tallies)
+    return {key: sum(map(dict.get, tallies, repeat(key), repeat(0))) for key in keys}
 
 
 def since(tally: Tally, earlier: Tally) -> Tally:

@@ -35,8 +35,9 @@ class Rates(NamedTuple):
         input_, output, cache_read, cache_write, cache_write_1h, reasoning, request = self
         read, written = usage["cached_tokens"], usage["cache_write_tokens"]
         fresh = usage["prompt_tokens"] - read - written
-        total = (fresh * input_ if fresh > 0 else 0) + read * cache_read
-        total += usage["completion_tokens"] * output + request
+        total = (fresh * input_ if fresh > 0 else 0) + usage["completion_tokens"] * output
+        if read or request:
+            total += read * cache_read + request
         if written:
             total += written * cache_write + min(long_writes, written) * (
                 cache_write_1h - cache_write
@@ -45,12 +46,12 @@ class Rates(NamedTuple):
             total += min(usage["reasoning_tokens"], usage["completion_tokens"]) * (
                 reasoning - output
             )
-        return -(-total // _MILLION)
+        return (total + _MILLION - 1) // _MILLION
 
     def worst_cost(self, prompt: int, output: int, *, long_cache: bool) -> int:
         dearest = max(self.input, self.cache_write, self.cache_write_1h * long_cache)
         total = prompt * dearest + output * max(self.output, self.reasoning) + self.request
-        return -(-total // _MILLION)
+        return (total + _MILLION - 1) // _MILLION
 
 
 def flat_rates(units_per_thousand: int) -> Rates:

@@ -65,7 +65,7 @@ class Runtime:
         self._prices = host_rates(prices)
         self._service_name = redactor._text(str(service_name))
         self._exporters = ExporterSet(exporters, self._service_name, self._faults)
-        self._bus.subscribe(self._metrics.__call__)
+        self._bus.subscribe(self._metrics._inbox.put)
         if self._exporters:
             self._bus.subscribe(self._exporters.export)
         self._open_spans: set[Span] = set()

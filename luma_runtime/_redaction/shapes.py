@@ -80,7 +80,11 @@ _EXTENDED = (
 class Shapes:
     def __init__(self, shapes: tuple[Shape, ...]) -> None:
         hints = dict.fromkeys(hint for shape in shapes for hint in shape.hint.split("|"))
-        self.hint = re.compile("|".join(hints)).search  # one cheap search clears most text
+        by_first: dict[str, list[str]] = {}  # so that each `-` or `_` tries only its own hints
+        for hint in hints:
+            by_first.setdefault(hint[0], []).append(hint[1:])
+        branches = (f"{first}(?:{'|'.join(rests)})" for first, rests in by_first.items())
+        self.hint = re.compile("|".join(branches)).search  # one cheap search clears most text
         self._shapes = shapes
 
     @functools.cached_property

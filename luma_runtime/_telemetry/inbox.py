@@ -14,6 +14,9 @@ class Inbox(Generic[_T]):
     """Items queue up, and whoever finds the lock free folds a batch of them into the state."""
 
     def __init__(self, fold: Callable[[_T], object]) -> None:
+        self.restart(fold)
+
+    def restart(self, fold: Callable[[_T], object]) -> None:
         self._fold_one = fold
         self._items: deque[_T] = deque()
         self._lock = threading.RLock()

@@ -36,11 +36,13 @@ class MetricsAggregator:
     unpriced_calls = _Total[int]()
 
     def __init__(self) -> None:
-        self._reset()
-
-    def _reset(self) -> None:
         self._tallies = Tallies()
         self._inbox = Inbox(self._tallies.add)
+
+    def _reset(self) -> None:
+        """In a forked child. The inbox stays the same object, as a bus feeds it directly."""
+        self._tallies = Tallies()
+        self._inbox.restart(self._tallies.add)
 
     def __call__(self, event: Event) -> None:
         self._inbox.put(event)
