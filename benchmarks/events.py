@@ -1,11 +1,15 @@
-"""CPU for one event, against peers. Arguments narrow it: `events.py memory sdk`."""
+"""CPU for one event, against peers. Arguments narrow it: `events.py memory sdk`.
+
+It leaves its chart in `out/events.svg`.
+"""
 
 import statistics
 import sys
 
+from benchmarks.chart import draw
 from benchmarks.collector import collector
 from benchmarks.event_workers import EVENTS
-from benchmarks.harness import compare, interpreter, ratio, report
+from benchmarks.harness import ROOT, compare, interpreter, ratio, report
 
 PEERS = {"sdk": None, "structlog": "logfire", "logfire": "logfire", "langfuse": "langfuse"}
 SDK_TARGETS = {"memory": (4, 2.5), "jsonl": (3.5, 2.5), "otlp": (3.5, 3)}
@@ -42,9 +46,16 @@ def measure(destination, peers, url):
                 report(
                     "  luma is cheaper", ratio(costs, times["luma"]), unit="times", at_least=target
                 )
+        yield (
+            f"To {destination}, {shape}",
+            {name: statistics.median(t) for name, t in times.items()},
+        )
 
 
 if __name__ == "__main__":
+    panels = {}
     with collector() as url:
         for destination in [d for d in SDK_TARGETS if d in sys.argv] or SDK_TARGETS:
-            measure(destination, [p for p in PEERS if p in sys.argv] or list(PEERS), url)
+            peers = [p for p in PEERS if p in sys.argv] or list(PEERS)
+            panels.update(measure(destination, peers, url))
+    draw(panels, ROOT / "out/events.svg")

@@ -51,6 +51,7 @@ def use(browser, path):
     def shows(selector, text):
         holds = "([selector, text]) => document.querySelector(selector).textContent.includes(text)"
         while not page.evaluate(holds, [selector, text]):
+            assert time.monotonic() - began < 60, f"{selector} never showed {text!r}"
             time.sleep(0.005)
         return time.monotonic()
 

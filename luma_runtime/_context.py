@@ -96,3 +96,10 @@ def current_frame() -> Frame:
     while frame._abandoned:
         frame = frame._parent or ROOT
     return frame
+
+
+def running_task() -> object:
+    """The asyncio task, or at least the loop, that this thread is running."""
+    asyncio = sys.modules.get("asyncio")
+    loop = asyncio and getattr(asyncio, "_get_running_loop", lambda: None)()
+    return (asyncio.current_task(loop) or loop) if asyncio and loop else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from luma_runtime._agents.conversations import Conversation, Conversations
 from luma_runtime._agents.fields import (
     Message,
     RequestId,
@@ -13,8 +14,7 @@ from luma_runtime._agents.fields import (
     tokens,
 )
 from luma_runtime._agents.reader import Reader
-from luma_runtime._agents.report import Report
-from luma_runtime._agents.sessions import Conversation, Sessions
+from luma_runtime._agents.report import UsageReport
 from luma_runtime._agents.spend import MAX_MODELS, Spend, total
 from luma_runtime._faults import warn_once
 from luma_runtime._values.errors import SettingError
@@ -29,8 +29,8 @@ _OPENERS = ("session/new", "session/load", "session/resume", "session/fork")
 class AcpReader(Reader):
     """Cost is a session's running total. The tokens of a prompt's response are that turn's."""
 
-    def __init__(self, command: Sequence[str], sessions: Sessions) -> None:
-        super().__init__(command, sessions)
+    def __init__(self, command: Sequence[str], conversations: Conversations) -> None:
+        super().__init__(command, conversations)
         self._model = ""
         self._charged: dict[str, Conversation] = {}
         self._requests: dict[RequestId, tuple[str, str]] = {}  # the method, and its session
@@ -40,7 +40,7 @@ class AcpReader(Reader):
     def speaks_protocol(command: Sequence[str]) -> bool:
         return True
 
-    def read(self, message: Message) -> list[Report]:
+    def read(self, message: Message) -> list[UsageReport]:
         if "method" not in message:
             return self._read_response(message)
         method, params = message["method"], part(message, "params")
@@ -89,7 +89,7 @@ class AcpReader(Reader):
         if not self.sees_input and (after_a_turn or not self.ready):
             remember(self.turns, session, "")
 
-    def _read_response(self, message: Message) -> list[Report]:
+    def _read_response(self, message: Message) -> list[UsageReport]:
         answered, result = request_id(message.get("id")), part(message, "result")
         method, session = self._requests.pop(answered, ("", ""))
         if method == "session/prompt":
@@ -113,9 +113,11 @@ class AcpReader(Reader):
             remember(self._charged, opened, Conversation())
 
     def _known(self, session: str) -> Conversation:
-        return self._charged.get(session) or self.sessions.load("acp", session) or Conversation()
+        return (
+            self._charged.get(session) or self.conversations.load("acp", session) or Conversation()
+        )
 
-    def _read_cost(self, session: str, cost: Message) -> list[Report]:
+    def _read_cost(self, session: str, cost: Message) -> list[UsageReport]:
         amount, unit = money(cost.get("amount")), name(cost.get("currency"))
         if amount is None:
             return []
@@ -131,11 +133,11 @@ class AcpReader(Reader):
             return []
         charged.costs[currency] = amount
         remember(self._charged, session, charged)
-        self.sessions.save("acp", session, charged)
+        self.conversations.save("acp", session, charged)
         new = amount if before is None or amount < before else amount - before
-        return [Report(self._model or None, None, (new, currency))]
+        return [UsageReport(self._model or None, None, (new, currency))]
 
-    def _read_tokens(self, result: Message) -> list[Report]:
+    def _read_tokens(self, result: Message) -> list[UsageReport]:
         if reports := _turn(part(result, "usage")).reports(self._model):
             return reports
         quota = part(result, "_meta", "quota")

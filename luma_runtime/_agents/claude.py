@@ -6,10 +6,10 @@ from decimal import Decimal, InvalidOperation
 from itertools import islice
 from pathlib import PurePath
 
+from luma_runtime._agents.conversations import Conversation, Conversations
 from luma_runtime._agents.fields import Message, money, name, part, remember, request_id, tokens
 from luma_runtime._agents.reader import CANCEL_ID, Reader
-from luma_runtime._agents.report import Report
-from luma_runtime._agents.sessions import Conversation, Sessions
+from luma_runtime._agents.report import UsageReport
 from luma_runtime._agents.spend import MAX_MODELS, NOTHING, Spend, add, total
 
 _CAP = "--max-budget-usd"
@@ -28,8 +28,8 @@ _TOTAL_FIELDS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCr
 class ClaudeReader(Reader):
     """A result's `modelUsage` and cost are running totals; its `usage` is one turn's."""
 
-    def __init__(self, command: Sequence[str], sessions: Sessions) -> None:
-        super().__init__(command, sessions)
+    def __init__(self, command: Sequence[str], conversations: Conversations) -> None:
+        super().__init__(command, conversations)
         self._resumed = _option(command, "--resume") or _option(command, "-r")
         self._session = ""
         self._model = ""
@@ -58,7 +58,7 @@ class ClaudeReader(Reader):
         ]
         return [*command[:start], *kept, _CAP, f"{usd:f}", *command[end:]]
 
-    def read(self, message: Message) -> list[Report]:
+    def read(self, message: Message) -> list[UsageReport]:
         kind = message.get("type")
         if kind == "conversation_reset":
             reports = self.finish()
@@ -89,12 +89,12 @@ class ClaudeReader(Reader):
         elif message.get("type") == "control_response":
             self._close_question(part(message, "response"))
 
-    def finish(self) -> list[Report]:
+    def finish(self) -> list[UsageReport]:
         unsettled, self._unsettled = self._unsettled, {}
         for model, spend in unsettled.items():
             add(self._charged.ahead, model, spend)
         if unsettled:
-            self.sessions.save("claude", self._session, self._charged)
+            self.conversations.save("claude", self._session, self._charged)
         return [report for model, spend in unsettled.items() for report in spend.reports(model)]
 
     def cancel(self) -> list[Message]:
@@ -109,8 +109,8 @@ class ClaudeReader(Reader):
         if not session or session == self._session:
             return
         # A fork has a new id, and may carry on from the totals of the one it was made from.
-        stored = self.sessions.load("claude", session)
-        stored = stored or self.sessions.load("claude", self._resumed)
+        stored = self.conversations.load("claude", session)
+        stored = stored or self.conversations.load("claude", self._resumed)
         self._inherited = bool(stored or self._session)
         self._charged = stored or self._charged
         self._session, self._resumed = session, ""
@@ -145,7 +145,7 @@ class ClaudeReader(Reader):
             remember(self._messages, key, spend.at_least(before))
         add(self._unsettled, model or self._model, spend.beyond(before))
 
-    def _read_result(self, message: Message) -> list[Report]:
+    def _read_result(self, message: Message) -> list[UsageReport]:
         entries = part(message, "modelUsage")
         models = {name(key): part(entries, key) for key in islice(entries, MAX_MODELS)}
         totals = {model: _spend(entry, _TOTAL_FIELDS) for model, entry in models.items()}
@@ -171,7 +171,7 @@ class ClaudeReader(Reader):
             new, self._unsettled = self._unsettled, {}
             for model, spend in new.items():
                 add(self._charged.ahead, model, spend)
-        self.sessions.save("claude", self._session, self._charged)
+        self.conversations.save("claude", self._session, self._charged)
         free = bool(totals) and money(message.get("total_cost_usd")) == 0
         return _reports(new, max(cost - before, 0) if cost or free else None, self._model)
 
@@ -219,10 +219,10 @@ def _spend(usage: Message, fields: tuple[str, ...]) -> Spend:
     return Spend(fresh + cached + written, output, 0, cached, written, cost)
 
 
-def _reports(new: dict[str, Spend], cost: int | None, main: str) -> list[Report]:
+def _reports(new: dict[str, Spend], cost: int | None, main: str) -> list[UsageReport]:
     """A report for each model. The main one comes last, and takes the cost that is left."""
     models = sorted((m for m in new if any(new[m])), key=lambda model: model == main) or [main]
-    reports: list[Report] = []
+    reports: list[UsageReport] = []
     for model in models:
         spend, share = new.get(model, NOTHING), cost
         if cost is not None and model != models[-1]:

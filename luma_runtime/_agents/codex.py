@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from luma_runtime._agents.conversations import Conversation, Conversations
 from luma_runtime._agents.fields import Message, name, part, remember, request_id, tokens
 from luma_runtime._agents.reader import CANCEL_ID, Reader
-from luma_runtime._agents.report import Report
-from luma_runtime._agents.sessions import Conversation, Sessions
+from luma_runtime._agents.report import UsageReport
 from luma_runtime._agents.spend import NOTHING, Spend
 
 _QUESTIONS = ("Approval", "/requestUserInput", "/elicitation/request")  # the ends of methods
@@ -30,8 +30,8 @@ _SERVER_FIELDS = (
 class CodexReader(Reader):
     """Usage is a thread's running total, across processes too, even on `turn.completed`."""
 
-    def __init__(self, command: Sequence[str], sessions: Sessions) -> None:
-        super().__init__(command, sessions)
+    def __init__(self, command: Sequence[str], conversations: Conversations) -> None:
+        super().__init__(command, conversations)
         self._thread = ""
         self._model = ""
         for flag, value in pairwise(command):
@@ -48,7 +48,7 @@ class CodexReader(Reader):
         # A launcher may have an `exec` of its own, and a prompt may be any word.
         return modes[-1:] == ["app-server"] and "--json" not in command
 
-    def read(self, message: Message) -> list[Report]:
+    def read(self, message: Message) -> list[UsageReport]:
         if "method" in message:
             return self._read_call(name(message["method"]), message)
         kind = message.get("type")
@@ -103,7 +103,7 @@ class CodexReader(Reader):
             elif "error" in message:
                 self.end_turn(asked)
 
-    def _read_call(self, method: str, message: Message) -> list[Report]:
+    def _read_call(self, method: str, message: Message) -> list[UsageReport]:
         params = part(message, "params")
         thread = name(params.get("threadId"))
         if method == "thread/tokenUsage/updated":
@@ -120,7 +120,7 @@ class CodexReader(Reader):
             self.progress()
         return []
 
-    def _read_turn(self, now: Spend) -> list[Report]:
+    def _read_turn(self, now: Spend) -> list[UsageReport]:
         if not now.tokens:
             return []
         before = self._before(self._thread) or NOTHING
@@ -128,7 +128,7 @@ class CodexReader(Reader):
         anew = now == before and self._thread not in self._totals
         return self._charge(self._thread, now, NOTHING if anew else before)
 
-    def _read_usage(self, thread: str, usage: Message) -> list[Report]:
+    def _read_usage(self, thread: str, usage: Message) -> list[UsageReport]:
         now, last = (Spend(*tokens(part(usage, key), *_SERVER_FIELDS)) for key in ("total", "last"))
         used = tokens(part(usage, "last"), "totalTokens")[0] or last.tokens
         self.context_used = used or self.context_used
@@ -144,12 +144,12 @@ class CodexReader(Reader):
     def _before(self, thread: str) -> Spend | None:
         if thread in self._totals:
             return self._totals[thread]
-        stored = self.sessions.load("codex", thread)
+        stored = self.conversations.load("codex", thread)
         return None if stored is None else stored.totals.get("")
 
-    def _charge(self, thread: str, now: Spend, before: Spend) -> list[Report]:
+    def _charge(self, thread: str, now: Spend, before: Spend) -> list[UsageReport]:
         if now.prompt < before.prompt or now.completion < before.completion:
             before = NOTHING
         remember(self._totals, thread, now)
-        self.sessions.save("codex", thread, Conversation({"": now}))
+        self.conversations.save("codex", thread, Conversation({"": now}))
         return now.beyond(before).reports(self._models.get(thread, self._model))

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import islice
 
+from luma_runtime._agents.conversations import Conversations
 from luma_runtime._agents.fields import Message, name, part, remember, tokens
 from luma_runtime._agents.reader import Reader
-from luma_runtime._agents.report import Report
-from luma_runtime._agents.sessions import Sessions
+from luma_runtime._agents.report import UsageReport
 from luma_runtime._agents.spend import MAX_MODELS, NOTHING, Spend
 
 
@@ -15,12 +15,12 @@ class GeminiReader(Reader):
 
     acp_flags = frozenset({"--acp", "--experimental-acp"})
 
-    def __init__(self, command: Sequence[str], sessions: Sessions) -> None:
-        super().__init__(command, sessions)
+    def __init__(self, command: Sequence[str], conversations: Conversations) -> None:
+        super().__init__(command, conversations)
         self._model = ""
         self._totals: dict[str, Spend] = {}
 
-    def read(self, message: Message) -> list[Report]:
+    def read(self, message: Message) -> list[UsageReport]:
         kind = message.get("type")
         if kind == "init":
             self._model = name(message.get("model"))
@@ -31,12 +31,12 @@ class GeminiReader(Reader):
             return self._read_stats(part(message, "stats"))
         return []
 
-    def _read_stats(self, stats: Message) -> list[Report]:
+    def _read_stats(self, stats: Message) -> list[UsageReport]:
         models = part(stats, "models")
         totals = {name(key): _spend(part(models, key)) for key in islice(models, MAX_MODELS)}
         if not any(spend.tokens for spend in totals.values()):
             totals = {self._model: _spend(stats)}
-        reports: list[Report] = []
+        reports: list[UsageReport] = []
         for model, now in totals.items():
             if now.tokens:
                 before = self._totals.get(model, NOTHING)

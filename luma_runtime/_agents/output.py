@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from decimal import Decimal
 
+from luma_runtime._agents.conversations import Conversations
 from luma_runtime._agents.framing import Framer
 from luma_runtime._agents.registry import READERS, reader_for
-from luma_runtime._agents.report import Report
-from luma_runtime._agents.sessions import Sessions
+from luma_runtime._agents.report import UsageReport
 from luma_runtime._faults import swallow
 
 KINDS: tuple[str, ...] = tuple(READERS)
@@ -25,14 +25,14 @@ def cap_arguments(kind: str, command: Sequence[str], usd: Decimal) -> list[str] 
 class AgentOutput:
     """Takes bytes cut anywhere, and raises for none of them. For use from one thread."""
 
-    def __init__(self, kind: str, command: Sequence[str], sessions: Sessions) -> None:
-        self._reader = reader_for(kind, command)(command, sessions)
+    def __init__(self, kind: str, command: Sequence[str], conversations: Conversations) -> None:
+        self._reader = reader_for(kind, command)(command, conversations)
         self._output = Framer()
         self._input = Framer()
 
-    def feed(self, chunk: bytes) -> list[Report]:
+    def feed(self, chunk: bytes) -> list[UsageReport]:
         """Read more of the agent's standard output."""
-        reports: list[Report] = []
+        reports: list[UsageReport] = []
         for message in self._output.feed(chunk):
             try:
                 reports += self._reader.read(message)
@@ -51,7 +51,7 @@ class AgentOutput:
             except Exception as error:
                 swallow("reading an agent's input", error)
 
-    def finish(self) -> list[Report]:
+    def finish(self) -> list[UsageReport]:
         """The last line if it had no end, and what is known of a turn that was cut off."""
         return self.feed(b"\n") + self._reader.finish()
 

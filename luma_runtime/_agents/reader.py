@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import ClassVar
 
+from luma_runtime._agents.conversations import Conversations
 from luma_runtime._agents.fields import Message, RequestId
-from luma_runtime._agents.report import Report
-from luma_runtime._agents.sessions import Sessions
+from luma_runtime._agents.report import UsageReport
 
 CANCEL_ID = "luma-runtime-cancel"  # can't be mistaken for one of the client's own requests
 
@@ -18,8 +18,8 @@ class Reader(abc.ABC):
     # Flags with which this agent speaks the Agent Client Protocol instead.
     acp_flags: ClassVar[frozenset[str]] = frozenset()
 
-    def __init__(self, command: Sequence[str], sessions: Sessions) -> None:
-        self.sessions = sessions
+    def __init__(self, command: Sequence[str], conversations: Conversations) -> None:
+        self.conversations = conversations
         self.protocol = self.speaks_protocol(command)
         self.sees_input = False
         self.ready = False  # it has ended a turn or opened a session, so it did not hang at start
@@ -37,7 +37,7 @@ class Reader(abc.ABC):
         return None
 
     @abc.abstractmethod
-    def read(self, message: Message) -> list[Report]:
+    def read(self, message: Message) -> list[UsageReport]:
         """Follow a message from the agent, and give the new spend in it."""
 
     def read_input(self, message: Message) -> None:
@@ -46,7 +46,7 @@ class Reader(abc.ABC):
         if "method" not in message and isinstance(answered, str | int):
             self.questions.pop(answered, None)
 
-    def finish(self) -> list[Report]:
+    def finish(self) -> list[UsageReport]:
         return []
 
     def cancel(self) -> list[Message]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from luma_runtime._values.usage import Counts
 
 
-class Report(NamedTuple):
+class UsageReport(NamedTuple):
     """New spend, never a running total. Unknown is `None`, never zero."""
 
     model: str | None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from luma_runtime._agents.report import Report
+from luma_runtime._agents.report import UsageReport
 from luma_runtime._values.usage import counts
 
 MAX_MODELS = 100  # in one conversation; more would be junk
@@ -35,7 +35,7 @@ class Spend(NamedTuple):
     def covers(self, other: "Spend") -> bool:
         return not any(other.beyond(self))
 
-    def reports(self, model: str, usd: int | None = None) -> list[Report]:
+    def reports(self, model: str, usd: int | None = None) -> list[UsageReport]:
         """One report, or none if nothing was spent."""
         usage = None
         if self.tokens:
@@ -44,7 +44,7 @@ class Spend(NamedTuple):
             written = min(self.cache_write, self.prompt - cached)
             usage = counts(self.prompt, self.completion, reasoning, cached, written)
         cost = None if usd is None else (usd, "USD")
-        return [Report(model or None, usage, cost)] if usage or usd else []
+        return [UsageReport(model or None, usage, cost)] if usage or usd else []
 
 
 NOTHING = Spend()

@@ -8,7 +8,6 @@ import itertools
 import math
 import os
 import queue
-import sys
 import threading
 import time
 from collections import deque
@@ -21,9 +20,16 @@ from luma_runtime._budgets import tally
 from luma_runtime._budgets.ledger import Ledger, Payer, Snapshot
 from luma_runtime._budgets.memory import MemoryLedger
 from luma_runtime._budgets.rules import BudgetAlert, crossings
-from luma_runtime._budgets.settings import EVERY_TASK, write_settings
-from luma_runtime._budgets.standing import Rates, Standing, standings
+from luma_runtime._budgets.settings import (
+    EVERY_TASK,
+    ExchangeRates,
+    Settings,
+    read_settings,
+    write_settings,
+)
+from luma_runtime._budgets.standing import Standing, standings
 from luma_runtime._budgets.tally import Tally
+from luma_runtime._context import running_task
 from luma_runtime._faults import Faults, warn
 from luma_runtime._values.errors import LedgerError
 from luma_runtime._values.process import Living
@@ -79,7 +85,7 @@ class Account:
         self.fail_open = fail_open
         self.wait_seconds = wait_seconds
         self.unbudgeted = not self.shared  # nothing was ever set, so nothing needs a hold
-        self.rates: Rates = {}  # for an account that has no way to be given its own
+        self.rates: ExchangeRates = {}  # for an account that has no way to be given its own
         self.alert_callbacks: list[Callable[[BudgetAlert], object]] = []
         self.faults = Faults()
         self._lease = lease_seconds if self.shared else math.inf
@@ -182,6 +188,9 @@ class Account:
         if (mark := self._marks.get((key, start))) is None:
             mark = self._marks[key, start] = self.ledger.total_before(key, start)
         return mark
+
+    def settings(self, key: str) -> Settings:
+        return read_settings(self.use(self.ledger.read, [key]).scopes[0].settings)
 
     def edit(self, key: str, change: Callable[[dict[str, Any]], object]) -> None:
         """Change a scope's stored settings in place, atomically."""
@@ -352,13 +361,6 @@ def _caught(
         return work(*arguments), None
     except Exception as error:
         return None, error
-
-
-def running_task() -> object:
-    """The asyncio task, or at least the loop, that this thread is running."""
-    asyncio = sys.modules.get("asyncio")
-    loop = asyncio and getattr(asyncio, "_get_running_loop", lambda: None)()
-    return (asyncio.current_task(loop) or loop) if asyncio and loop else None
 
 
 def settle_all() -> None:

@@ -11,12 +11,13 @@ import time
 from collections.abc import Callable, Sequence
 
 from luma_runtime._budgets import rules, tally
-from luma_runtime._budgets.account import Account, running_task
+from luma_runtime._budgets.account import Account
 from luma_runtime._budgets.ledger import Payer, Snapshot
 from luma_runtime._budgets.rules import Estimate
 from luma_runtime._budgets.settings import read_settings
 from luma_runtime._budgets.standing import Standing
 from luma_runtime._budgets.tally import Tally
+from luma_runtime._context import running_task
 from luma_runtime._values.errors import BudgetBusy, LedgerError
 
 _waiting: set["Admission"] = set()

@@ -108,7 +108,7 @@ def title(standing: Standing) -> str:
 
 
 def _show(standing: Standing, units: int) -> str:
-    amount = standing.amount(units)
+    amount = standing.cap.amount(units)
     if isinstance(amount, Decimal):
         return format_money(amount, standing.cap.currency or "")
     return f"{amount:,} tokens"
@@ -131,8 +131,8 @@ def _exceeded(standing: Standing, cause: str, needed: int | None = None) -> Budg
         scope=standing.names[0],
         name=standing.names[1],
         window=standing.cap.window,
-        limit=standing.amount(standing.cap.limit),
-        spent=standing.amount(standing.spent),
+        limit=standing.cap.amount(standing.cap.limit),
+        spent=standing.cap.amount(standing.spent),
         currency=standing.cap.currency,
         retry_at=retry_at,
     )

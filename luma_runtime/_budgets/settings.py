@@ -2,6 +2,7 @@
 
 import functools
 import unicodedata
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -16,10 +17,13 @@ from luma_runtime._values.money import (
     parse_currency,
     parse_money,
     parse_number,
+    to_decimal,
 )
 
 EVERY_TASK = "all"
 MAX_NAME = 512
+
+ExchangeRates = dict[str, Fraction]  # USD for one of each currency
 
 
 def check_name(name: object, what: str) -> str:
@@ -51,11 +55,15 @@ class Cap(NamedTuple):
     timezone: str | None
     hard: bool
 
+    def amount(self, units: int) -> Decimal | int:
+        """Units of this measure, as users see them."""
+        return to_decimal(units) if self.currency else units
+
 
 class Settings(NamedTuple):
     caps: tuple[Cap, ...]
     task_defaults: tuple[Cap, ...]  # kept on every task's scope, as are the rates
-    rates: dict[str, Fraction]  # USD for one of each currency
+    rates: ExchangeRates
     group: str | None
     reset: Tally  # a task's totals when it was last opened anew
     covered: Tally  # on a run's scope: what its supervisor already holds for it

@@ -9,12 +9,10 @@ import attrs
 
 from luma_runtime._budgets import tally
 from luma_runtime._budgets.ledger import ScopeState, Snapshot
-from luma_runtime._budgets.settings import Cap, read_settings, split_scope
+from luma_runtime._budgets.settings import Cap, ExchangeRates, read_settings, split_scope
 from luma_runtime._budgets.tally import Tally
 from luma_runtime._budgets.windows import DAY, calendar_end, window_start
-from luma_runtime._values.money import to_decimal
 
-Rates = dict[str, Fraction]
 TotalBefore = Callable[[str, int], Tally | None]
 
 _NEED_NO_RATE = frozenset(
@@ -90,7 +88,7 @@ class Standing:
         cap: Cap,
         reset: Tally,
         now: int,
-        rates: Rates,
+        rates: ExchangeRates,
         total_before: TotalBefore,
     ) -> None:
         self.scope = scope
@@ -145,9 +143,6 @@ class Standing:
     def names(self) -> tuple[str, str | None]:
         return self.label or split_scope(self.scope.key)
 
-    def amount(self, units: int) -> Decimal | int:
-        return to_decimal(units) if self.cap.currency else units
-
     def in_usd(self, units: int) -> Fraction:
         return units * Fraction(self._rates.get(self.cap.currency or "", 1))
 
@@ -170,7 +165,7 @@ class Standing:
         return early
 
     def status(self) -> BudgetStatus:
-        held = self.measure(self.scope.held)
+        held, amount = self.measure(self.scope.held), self.cap.amount
         return BudgetStatus(
             scope=self.names[0],
             name=self.names[1],
@@ -178,11 +173,11 @@ class Standing:
             timezone=self.cap.timezone,
             hard=self.cap.hard,
             currency=self.cap.currency,
-            limit=self.amount(self.cap.limit),
-            spent=self.amount(self.spent),
-            held=self.amount(held),
-            remaining=self.amount(max(0, self.cap.limit - self.used - held)),
-            unconfirmed=self.amount(self.measure(self.spend, tally.UNCONFIRMED)),
+            limit=amount(self.cap.limit),
+            spent=amount(self.spent),
+            held=amount(held),
+            remaining=amount(max(0, self.cap.limit - self.used - held)),
+            unconfirmed=amount(self.measure(self.spend, tally.UNCONFIRMED)),
             unconfirmed_holds=self.spend.get(tally.UNCONFIRMED + tally.HOLDS, 0),
             unmetered_calls=self.spend.get(tally.UNMETERED, 0),
             unpriced_calls=self.spend.get(tally.UNPRICED, 0),
@@ -190,7 +185,9 @@ class Standing:
         )
 
 
-def standings(snapshot: Snapshot, total_before: TotalBefore, rates: Rates) -> list[Standing]:
+def standings(
+    snapshot: Snapshot, total_before: TotalBefore, rates: ExchangeRates
+) -> list[Standing]:
     """Every cap of the snapshot's scopes. `rates` serve where the ledger has none."""
     now, scopes = int(snapshot.now), snapshot.scopes
     widest = read_settings(scopes[0].settings)

@@ -12,26 +12,17 @@ from luma_runtime._budgets.rules import PERIODS
 from luma_runtime._budgets.settings import (
     EVERY_TASK,
     Cap,
-    Settings,
     budget_entry,
     check_name,
     rate_entry,
-    read_settings,
     scope_key,
 )
 from luma_runtime._budgets.windows import WINDOWS
-from luma_runtime._cli.options import (
-    announce,
-    json_option,
-    ledger_option,
-    new_page,
-    open_guard,
-    print_json,
-    print_page,
-)
-from luma_runtime._report.spend import budget_table, scope_banner, show_amount
+from luma_runtime._cli.options import json_option, ledger_option, open_guard
+from luma_runtime._cli.output import announce, new_page, print_json, print_page
+from luma_runtime._cli.tables import budget_table, scope_banner, show_amount
 from luma_runtime._values.errors import SettingError
-from luma_runtime._values.money import parse_currency, to_decimal
+from luma_runtime._values.money import parse_currency
 
 
 def _budget_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -95,7 +86,7 @@ def _add(name: str, task: str, ledger: str | None) -> None:
     """Put a task in a group. Its past spend stays where it was."""
     key, name = scope_key("task", task), check_name(name, "group")
     guard = open_guard(ledger, to_change=True)
-    before = _settings(guard, key).group
+    before = guard._account.settings(key).group
     guard.assign(task, group=name)
     moved = f', in place of "{before}"' if before not in (None, name) else ""
     announce(scope_banner("group", name), f'task "{task}" now spends from it{moved}')
@@ -108,7 +99,7 @@ def _add(name: str, task: str, ledger: str | None) -> None:
 def _remove(name: str, task: str, ledger: str | None) -> None:
     """Take a task out of a group, which keeps its past spend."""
     guard = open_guard(ledger, to_change=False)
-    present = _settings(guard, scope_key("task", task)).group
+    present = guard._account.settings(scope_key("task", task)).group
     if present != check_name(name, "group"):
         where = "no group" if present is None else f'group "{present}"'
         raise SettingError(f'task "{task}" is in {where}, not in "{name}"')
@@ -129,7 +120,7 @@ def rate(currency: str | None, usd: str | None, as_json: bool, ledger: str | Non
     guard = open_guard(ledger, to_change=usd is not None)
     if code is not None and usd is not None:
         guard.set_rate(code, usd=usd)
-    stored = _settings(guard, EVERY_TASK).stored.get("rates", {})
+    stored = guard._account.settings(EVERY_TASK).stored.get("rates", {})
     rates = {name: Decimal(worth) for name, worth in stored.items() if code in (None, name)}
     if as_json:
         return print_json({"rates": rates})
@@ -174,7 +165,9 @@ def _budget(
     if as_json:
         listed = {"scope": banner, "budgets": [attrs.asdict(b) for b in above]}
         if kind == "each_task":
-            defaults = [{**c._asdict(), "limit": _limit(c)} for c in _own_caps(guard, scope)]
+            defaults = [
+                {**c._asdict(), "limit": c.amount(c.limit)} for c in _own_caps(guard, scope)
+            ]
             return print_json({**listed, "each_task": defaults})
         return print_json(listed)
     page, own = new_page(), _own_budgets(guard, scope)
@@ -190,7 +183,12 @@ def _budget(
     if kind != "each_task":
         page.heading("Budgets that apply", "tightest first" if above else "none")
         budget_table(page, above)
-    known = {None, "USD", *_settings(guard, EVERY_TASK).rates, *[b.missing_rate for b in above]}
+    known = {
+        None,
+        "USD",
+        *guard._account.settings(EVERY_TASK).rates,
+        *[b.missing_rate for b in above],
+    }
     for code in sorted(
         {str(c.currency) for c in _own_caps(guard, scope) if c.currency not in known}
     ):
@@ -201,7 +199,7 @@ def _budget(
 
 def _own_caps(guard: BudgetGuard, scope: dict[str, Any]) -> tuple[Cap, ...]:
     named = [scope_key(kind, scope[kind]) for kind in ("task", "group") if kind in scope]
-    settings = _settings(guard, named[0] if named else EVERY_TASK)
+    settings = guard._account.settings(named[0] if named else EVERY_TASK)
     return settings.task_defaults if "each_task" in scope else settings.caps
 
 
@@ -209,16 +207,7 @@ def _own_budgets(guard: BudgetGuard, scope: dict[str, Any]) -> dict[str, str]:
     """The scope's budgets in words, by window."""
     found: dict[str, str] = {}
     for cap in _own_caps(guard, scope):
-        text = "a hard " * cap.hard + show_amount(_limit(cap), cap.currency)
+        text = "a hard " * cap.hard + show_amount(cap.amount(cap.limit), cap.currency)
         text += f" in {cap.timezone}" if cap.timezone else ""
         found[cap.window] = f"{found[cap.window]} and {text}" if cap.window in found else text
     return found
-
-
-def _limit(cap: Cap) -> Decimal | int:
-    return to_decimal(cap.limit) if cap.currency else cap.limit
-
-
-def _settings(guard: BudgetGuard, key: str) -> Settings:
-    account = guard._account
-    return read_settings(account.use(account.ledger.read, [key]).scopes[0].settings)

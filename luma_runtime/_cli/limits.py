@@ -6,17 +6,10 @@ from luma_runtime._budgets.account import Account
 from luma_runtime._budgets.guard import UNSET, scopes_above
 from luma_runtime._budgets.limits import FIELDS, Limits, base_units, resolve, show, sources
 from luma_runtime._budgets.settings import EVERY_TASK, split_scope
-from luma_runtime._cli.options import (
-    announce,
-    json_option,
-    ledger_option,
-    new_page,
-    open_guard,
-    print_json,
-    print_page,
-)
+from luma_runtime._cli.options import json_option, ledger_option, open_guard
+from luma_runtime._cli.output import announce, new_page, print_json, print_page
+from luma_runtime._cli.tables import scope_banner, scope_label
 from luma_runtime._report.page import Page
-from luma_runtime._report.spend import scope_banner, scope_label
 from luma_runtime._values.errors import SettingError
 
 

@@ -1,4 +1,4 @@
-"""The command's entry point. Results go to stdout, and all else to stderr."""
+"""The command's entry point, which turns each mistake into one line and an exit status."""
 
 import importlib
 import os

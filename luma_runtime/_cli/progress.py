@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from luma_runtime._cli.options import say
+from luma_runtime._cli.output import say
 from luma_runtime._report.page import bar
 
 _DELAY_SECONDS = 0.5

@@ -9,8 +9,9 @@ import click
 from luma_runtime._agents.output import KINDS
 from luma_runtime._budgets.settings import check_name
 from luma_runtime._cli.live_line import LiveLine, describe, suits_streams
-from luma_runtime._cli.options import announce, ledger_option, open_guard, say
-from luma_runtime._report.spend import scope_banner
+from luma_runtime._cli.options import ledger_option, open_guard
+from luma_runtime._cli.output import announce, say
+from luma_runtime._cli.tables import scope_banner
 from luma_runtime._supervisor import preflight
 from luma_runtime._supervisor.foreground import ForegroundRun
 from luma_runtime._supervisor.funds import request_stops

@@ -4,16 +4,10 @@ import attrs
 import click
 
 from luma_runtime._budgets.overview import overview
-from luma_runtime._budgets.settings import EVERY_TASK, check_name, read_settings
-from luma_runtime._cli.options import (
-    json_option,
-    ledger_option,
-    new_page,
-    open_guard,
-    print_json,
-    print_page,
-)
-from luma_runtime._report.spend import (
+from luma_runtime._budgets.settings import EVERY_TASK, check_name
+from luma_runtime._cli.options import json_option, ledger_option, open_guard
+from luma_runtime._cli.output import new_page, print_json, print_page
+from luma_runtime._cli.tables import (
     budget_table,
     runs_table,
     scope_to_dict,
@@ -21,7 +15,6 @@ from luma_runtime._report.spend import (
     spend_table,
 )
 from luma_runtime._supervisor.history import run_totals
-from luma_runtime._values.money import to_decimal
 
 
 @click.command()
@@ -39,14 +32,12 @@ def status(task: str | None, as_json: bool, ledger: str | None) -> None:
         spend = [scope_to_dict(scope) for scope in scopes]
         listed = [attrs.asdict(budget) for budget in budgets]
         return print_json({"budgets": listed, "spend": spend, "runs": runs})
-    account = guard._account
-    widest = account.use(account.ledger.read, [EVERY_TASK]).scopes[0]
-    defaults = () if task else read_settings(widest.settings).task_defaults
+    defaults = () if task else guard._account.settings(EVERY_TASK).task_defaults
     page = new_page()
     page.heading("Budgets", "" if budgets or defaults else "none")
     budget_table(page, budgets)
     for cap in defaults:
-        limit = show_amount(to_decimal(cap.limit) if cap.currency else cap.limit, cap.currency)
+        limit = show_amount(cap.amount(cap.limit), cap.currency)
         page.line(f"Each task with no budget of its own has {limit} ({cap.window})")
     page.heading("Spend")
     spend_table(page, scopes)

@@ -6,7 +6,7 @@ from typing import IO
 
 import click
 
-from luma_runtime._cli.options import say
+from luma_runtime._cli.output import say
 from luma_runtime._cli.progress import progress, warner
 from luma_runtime._telemetry.reading import name_of, open_trace, read_records
 from luma_runtime._values.errors import SettingError

@@ -49,7 +49,7 @@ def parse(data: bytes) -> Any:
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
-        import json  # SDKs accept a NaN or half an emoji, so the call must still be counted
+        import json  # providers and SDKs accept a NaN or half an emoji, so the call must count
 
         try:
             return json.loads(data.decode("utf-8-sig", "replace"))

@@ -3,8 +3,7 @@
 import re
 from typing import Any
 
-import orjson
-
+from luma_runtime._providers.body import parse
 from luma_runtime._providers.formats import FORMATS
 from luma_runtime._providers.wire import JSON, Ask, WireFormat, items, part, text
 
@@ -37,26 +36,13 @@ def recognise(path: str, content: bytes) -> tuple[WireFormat, Ask, JSON] | None:
     path = path.rstrip("/")
     if not _LIKELY.search(path):
         return None
-    try:
-        body = part(orjson.loads(content)) if content.lstrip()[:1] == b"{" else {}
-    except orjson.JSONDecodeError:
-        body = _read_leniently(content)
+    body = part(parse(content)) if content.lstrip()[:1] == b"{" else {}
     for wire_format in FORMATS:
         if (ask := wire_format.recognise(path, body)) is not None:
             reply = wire_format()
             reply.begin(path, body)
             return reply, ask, body
     return None
-
-
-def _read_leniently(content: bytes) -> JSON:
-    """Providers accept a prompt cut in the middle of an emoji, which orjson refuses."""
-    import json
-
-    try:
-        return part(json.loads(content))
-    except (ValueError, RecursionError):
-        return {}
 
 
 def prompt_bound(content: bytes, body: JSON) -> int:

@@ -4,6 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
+from contextlib import nullcontext
 from typing import Any, Self, TypeVar
 
 from luma_runtime._context import FRAME, current_frame
@@ -181,8 +182,6 @@ def carry_context(work: _T, /) -> _T:
 
 def _carry_function(function: Any, captured: OwnContext) -> Callable[..., Any]:
     if inspect.isasyncgenfunction(function):
-        from contextlib import nullcontext
-
         return driving_async(function, lambda: OwnContext(captured), nullcontext)
 
     def plain(*args: Any, **kwargs: Any) -> Any:

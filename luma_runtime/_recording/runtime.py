@@ -8,9 +8,8 @@ from collections.abc import Iterable
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
-from luma_runtime._budgets.account import running_task
 from luma_runtime._budgets.guard import BudgetGuard
-from luma_runtime._context import current_frame
+from luma_runtime._context import current_frame, running_task
 from luma_runtime._providers.prices import Prices, host_rates
 from luma_runtime._recording import current, life, sigterm
 from luma_runtime._recording.block import failure

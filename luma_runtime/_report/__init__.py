@@ -1,1 +1,1 @@
-"""Reading a trace: what it says, as text and as a page."""
+"""What a trace says, worked out and laid out as text."""

@@ -7,8 +7,8 @@ from collections import Counter
 from luma_runtime._report.facts import flags_of, is_warning, text_of, totals_of
 from luma_runtime._report.failures import Failures
 from luma_runtime._report.runs import Runs
-from luma_runtime._telemetry.reading import Record
-from luma_runtime._telemetry.totals import MAX_GROUPS, OTHER, Tallies
+from luma_runtime._telemetry.totals import MAX_GROUPS, OTHER, Breakdown
+from luma_runtime._values.events import Record
 from luma_runtime._values.usage import count, read_counts
 
 ROWS = 20  # of each list, unless asked otherwise
@@ -28,7 +28,7 @@ class Analysis:
     """Counts cover every event. Lists keep `rows` entries, and say how many there were."""
 
     def __init__(self, rows: int = ROWS) -> None:
-        self.tallies = Tallies()
+        self.breakdown = Breakdown()
         self.failures, self.warnings = Failures(rows), Failures(rows)
         self.skipped = 0
         self._rows = rows
@@ -62,7 +62,7 @@ class Analysis:
         if duration > self._slow_enough:
             self._note_slow(record)
         if kind == "llm":
-            self.tallies.add_llm(record["name"], record["ok"], metadata)
+            self.breakdown.add_llm(record["name"], record["ok"], metadata)
             if len(self._requests) < self._rows:
                 self._requests.append(record)
         elif kind in _TIMED:
@@ -105,7 +105,7 @@ class Analysis:
         if not record["ok"]:
             calls.failed += 1
         if kind == "tool":
-            self.tallies.add_tool(metadata)
+            self.breakdown.add_tool(metadata)
             if metadata.get("cached"):
                 calls.cached += 1
         else:
@@ -150,9 +150,9 @@ class Analysis:
                 }
                 for r in self._fan_outs
             ],
-            "metrics": self.tallies.total().to_dict(),
-            "byAgent": {name: t.to_dict() for name, t in self.tallies.by_agent().items()},
-            "byModel": {name: t.to_dict() for name, t in self.tallies.by_model().items()},
+            "metrics": self.breakdown.total().to_dict(),
+            "byAgent": {name: t.to_dict() for name, t in self.breakdown.by_agent().items()},
+            "byModel": {name: t.to_dict() for name, t in self.breakdown.by_model().items()},
             "requests": [describe_request(record) for record in self._requests],
             "slowest": [
                 {key: record[key] for key in ("type", "name", "durationMs", "ok")}

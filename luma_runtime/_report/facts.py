@@ -1,7 +1,7 @@
 """What one event says, as the report and the viewer both read it. Metadata may be of any type."""
 
-from luma_runtime._telemetry.reading import Record
-from luma_runtime._telemetry.totals import Tallies, Totals
+from luma_runtime._telemetry.totals import Breakdown, Totals
+from luma_runtime._values.events import Record
 
 NO_AGENT = "(no agent)"
 _FLAGS = ("refused", "cached", "single_flight", "deduplicated", "incomplete")
@@ -29,6 +29,6 @@ def flags_of(record: Record) -> list[str]:
 
 def totals_of(record: Record) -> Totals:
     """What an `llm` event adds to the metrics."""
-    alone = Tallies()
+    alone = Breakdown()
     alone.add_llm(record["name"], record["ok"], record["metadata"])
     return alone.total()

@@ -1,7 +1,7 @@
 """Failed events, with repeats counted once."""
 
 from luma_runtime._report.facts import agent_of, text_of
-from luma_runtime._telemetry.reading import Record
+from luma_runtime._values.events import Record
 
 _MOST_DISTINCT = 10_000
 _ERROR_CHARS = 2_000

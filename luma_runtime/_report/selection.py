@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from luma_runtime._report.facts import agent_of, text_of
-from luma_runtime._telemetry.reading import Record
+from luma_runtime._values.events import Record
 
 
 def selector(

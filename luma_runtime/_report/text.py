@@ -6,7 +6,7 @@ from decimal import Decimal
 from luma_runtime._report.analysis import describe_request
 from luma_runtime._report.facts import NO_AGENT, is_warning, text_of
 from luma_runtime._report.page import Page, Piece, bar, plural
-from luma_runtime._telemetry.reading import Record
+from luma_runtime._values.events import Record
 from luma_runtime._values.money import format_money
 
 _MAX_ERROR_LINES = 8

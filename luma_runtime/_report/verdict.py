@@ -18,7 +18,7 @@ def parse_conditions(lists: Iterable[str]) -> set[str]:
 
 
 def complaints(analysis: Analysis, conditions: Collection[str], max_cost: int | None) -> list[str]:
-    totals = analysis.tallies.total()
+    totals = analysis.breakdown.total()
     unknown = totals.unmetered_calls + totals.unpriced_calls
     counted = {
         "error": (analysis.failures.total, "failure", ""),

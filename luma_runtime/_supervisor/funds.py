@@ -7,7 +7,6 @@ While it lasts, a run has a scope of its own. Children that use this library cha
 import time
 from contextlib import suppress
 from decimal import Decimal
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 from luma_runtime._budgets import rules, tally
@@ -16,7 +15,7 @@ from luma_runtime._budgets.admission import Admission
 from luma_runtime._budgets.hold import amounts
 from luma_runtime._budgets.ledger import Payer, Snapshot
 from luma_runtime._budgets.rules import Estimate
-from luma_runtime._budgets.settings import budget_entry, read_settings
+from luma_runtime._budgets.settings import ExchangeRates, budget_entry, read_settings
 from luma_runtime._budgets.standing import Standing, spend_since, tightest_first
 from luma_runtime._budgets.tally import Tally
 from luma_runtime._context import Scope
@@ -60,7 +59,7 @@ class Funds:
         self._charged_seconds = 0.0
         self._own: Tally = {}
         self._seen: Tally = {}
-        self.rates: dict[str, Fraction] = {}
+        self.rates: ExchangeRates = {}
 
     @property
     def spent(self) -> Tally:

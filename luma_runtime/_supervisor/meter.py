@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from luma_runtime._agents.output import AgentOutput
-from luma_runtime._agents.report import Report
+from luma_runtime._agents.report import UsageReport
 from luma_runtime._budgets import tally
 from luma_runtime._faults import swallow
 from luma_runtime._supervisor.funds import Funds
@@ -25,7 +25,7 @@ class Meter:
         self._funds = funds
         self._wake = wake
         self._lock = threading.Lock()
-        self._reports: list[Report] = []
+        self._reports: list[UsageReport] = []
         self._counts: dict[str, int] = {}
 
     @property
@@ -81,7 +81,7 @@ class Meter:
             currency=currency,
         )
 
-    def _hear(self, read: Callable[[AgentOutput], list[Report] | None]) -> None:
+    def _hear(self, read: Callable[[AgentOutput], list[UsageReport] | None]) -> None:
         try:
             with self._lock:
                 found = read(self._output) if self._output else None

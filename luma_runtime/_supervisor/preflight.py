@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from luma_runtime._agents.output import KINDS, cap_arguments
+from luma_runtime._agents.registry import reader_for
 from luma_runtime._budgets import tally
 from luma_runtime._budgets.account import Account
 from luma_runtime._budgets.ledger import Payer
@@ -52,9 +52,8 @@ def _is_program(path: str) -> bool:
 
 
 def check_agent(agent: str | None, command: Sequence[str], pass_cap: bool) -> None:
-    if agent is not None and agent not in KINDS:
-        raise SettingError(f"unknown agent {agent!r}: use one of {', '.join(KINDS)}")
-    if pass_cap and (agent is None or cap_arguments(agent, command, Decimal(1)) is None):
+    reader = None if agent is None else reader_for(agent, command)
+    if pass_cap and (reader is None or reader.cap_arguments(command, Decimal(1)) is None):
         raise SettingError("pass_cap needs an agent that takes a cap of its own, such as claude")
 
 

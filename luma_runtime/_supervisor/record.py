@@ -1,10 +1,10 @@
 """A run in the trace: an `agent` event, with an `llm` event for each usage report."""
 
 from collections.abc import Callable
-from fractions import Fraction
 from typing import Any
 
-from luma_runtime._agents.report import Report
+from luma_runtime._agents.report import UsageReport
+from luma_runtime._budgets.settings import ExchangeRates
 from luma_runtime._context import current_frame
 from luma_runtime._recording.correlation import RunState
 from luma_runtime._recording.current import current_runtime
@@ -27,7 +27,7 @@ class RunRecord(Span):
         self._scope = scope._replace(labels={**(scope.labels or {}), "agent": kind})
         self._run = scope.run or RunState()
 
-    def reported(self, report: Report, rates: dict[str, Fraction]) -> None:
+    def reported(self, report: UsageReport, rates: ExchangeRates) -> None:
         model = report.model or self._agent_kind
         metadata: dict[str, Any] = {"model": model, "reported_by": self._agent_kind}
         metadata |= {"method": "run", "cached": False, "cost": None}

@@ -13,7 +13,7 @@ from types import TracebackType
 from typing import Any, Self, TypedDict, Unpack
 
 from luma_runtime._agents import output as agents
-from luma_runtime._agents.sessions import Sessions
+from luma_runtime._agents.conversations import Conversations
 from luma_runtime._budgets.account import Account
 from luma_runtime._budgets.guard import BudgetGuard
 from luma_runtime._budgets.ledger import Payer
@@ -193,8 +193,8 @@ class SupervisedRun:
 
     def _launch(self, stdin: Stream, stdout: Stream, stderr: Stream) -> None:
         agent, orders, streams = self._agent, self._orders, self._streams
-        sessions = Sessions(self._folder.path.parent / ".conversations")
-        output = agents.AgentOutput(agent, orders["command"], sessions) if agent else None
+        conversations = Conversations(self._folder.path.parent / ".conversations")
+        output = agents.AgentOutput(agent, orders["command"], conversations) if agent else None
         self._meter = meter = Meter(output, self._funds, lambda: self._link.wake())
         # Under `disk` too: a command could not append to a log that is larger than the limit.
         watch = self._watches_output or bool(orders["idle"] or orders["disk"])

@@ -4,7 +4,6 @@ import os
 import signal
 import time
 from contextlib import suppress
-from decimal import Decimal
 from typing import IO
 
 import attrs
@@ -15,6 +14,7 @@ from luma_runtime._keeper.portable import sweep
 from luma_runtime._supervisor.results import RunUsage
 from luma_runtime._supervisor.task_folder import VERSION, TaskFolder
 from luma_runtime._values.errors import LedgerError
+from luma_runtime._values.money import as_json_number
 
 
 class RunLog:
@@ -57,7 +57,10 @@ class RunLog:
 
     def _line(self, seconds: float, returncode: int, by: str | None, usage: RunUsage) -> bytes:
         facts = {"seconds": round(seconds, 3), "returncode": int(returncode), "stopped_by": by}
-        return orjson.dumps(self._heading | facts | attrs.asdict(usage), default=_exact) + b"\n"
+        return (
+            orjson.dumps(self._heading | facts | attrs.asdict(usage), default=as_json_number)
+            + b"\n"
+        )
 
 
 def clear_abandoned(account: Account, folder: TaskFolder) -> None:
@@ -72,7 +75,3 @@ def clear_abandoned(account: Account, folder: TaskFolder) -> None:
             if draft := file.readline():  # the end of a longer draft may follow
                 folder.append(draft)
             account.use(account.ledger.forget, f"run:{path.stem}")
-
-
-def _exact(amount: Decimal) -> orjson.Fragment:
-    return orjson.Fragment(f"{amount:f}")

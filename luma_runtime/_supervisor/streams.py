@@ -40,7 +40,7 @@ def start_thread(work: Callable[[], None]) -> threading.Thread:
 class Streams:
     def __init__(self, write: Callable[[int, bytes], None]) -> None:
         self._write = write
-        self._childs: list[int] = []  # our copies of the command's ends
+        self._command_ends: list[int] = []  # our copies, closed once it has started
         self._open: set[int] = set()
         self._relays: list[Callable[[], None]] = []
         self._threads: list[threading.Thread] = []
@@ -71,7 +71,7 @@ class Streams:
             return given
         source = self._own(os.dup(_descriptor(given, 0)))
         theirs, self._input = map(self._own, os.pipe())
-        self._childs.append(theirs)
+        self._command_ends.append(theirs)
         self._relays.append(lambda: self._relay_input(source, listener))
         return theirs
 
@@ -88,7 +88,7 @@ class Streams:
         ours, theirs = map(self._own, os.openpty() if terminal else os.pipe())
         if terminal and target is not None:
             self._terminals[ours] = StandIn(target, ours)
-        self._childs.append(theirs)
+        self._command_ends.append(theirs)
         self._relays.append(lambda: self._relay_output(ours, number, target, listener))
         return theirs
 
@@ -98,7 +98,7 @@ class Streams:
                 terminal.copy_size()
 
     def start(self) -> None:
-        for descriptor in self._childs:
+        for descriptor in self._command_ends:
             self._close(descriptor)
         self._threads = [start_thread(relay) for relay in self._relays]
 
@@ -189,9 +189,7 @@ def same_place(stdout: Stream, stderr: Stream) -> bool:
     """Whether both go to one file, so that one relay must carry them, to keep their order."""
     if subprocess.PIPE in (stdout, stderr) or subprocess.DEVNULL in (stdout, stderr):
         return False
-    return stderr == subprocess.STDOUT or os.path.sameopenfile(
-        _descriptor(stdout, 1), _descriptor(stderr, 2)
-    )
+    return os.path.sameopenfile(_descriptor(stdout, 1), _descriptor(stderr, 2))
 
 
 def _descriptor(given: Stream, usual: int) -> int:

@@ -4,8 +4,10 @@ import codecs
 import os
 from collections.abc import Callable, Iterator
 
-from luma_runtime._telemetry.reading import LineReader, Record, is_jsonl, name_of, open_trace
+from luma_runtime._telemetry.line_reader import LineReader
+from luma_runtime._telemetry.reading import is_jsonl, name_of, open_trace
 from luma_runtime._values.errors import TraceError
+from luma_runtime._values.events import Record
 
 _CHUNK = 2**16
 

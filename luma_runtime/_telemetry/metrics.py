@@ -4,7 +4,7 @@ from decimal import Decimal
 from typing import Generic, TypeVar
 
 from luma_runtime._telemetry.inbox import Inbox
-from luma_runtime._telemetry.totals import Tallies, Totals
+from luma_runtime._telemetry.totals import Breakdown, Totals
 from luma_runtime._values.events import Event
 
 _T = TypeVar("_T")
@@ -36,13 +36,13 @@ class MetricsAggregator:
     unpriced_calls = _Total[int]()
 
     def __init__(self) -> None:
-        self._tallies = Tallies()
-        self._inbox = Inbox(self._tallies.add)
+        self._breakdown = Breakdown()
+        self._inbox = Inbox(self._breakdown.add)
 
     def _reset(self) -> None:
         """In a forked child. The inbox stays the same object, as a bus feeds it directly."""
-        self._tallies = Tallies()
-        self._inbox.restart(self._tallies.add)
+        self._breakdown = Breakdown()
+        self._inbox.restart(self._breakdown.add)
 
     def __call__(self, event: Event) -> None:
         self._inbox.put(event)
@@ -51,18 +51,18 @@ class MetricsAggregator:
     def totals(self) -> Totals:
         """All the totals, as of one moment."""
         with self._inbox.folded():
-            return self._tallies.total()
+            return self._breakdown.total()
 
     @property
     def by_agent(self) -> dict[str, Totals]:
         """The totals of each agent. A call counts for the innermost one alone."""
         with self._inbox.folded():
-            return self._tallies.by_agent()
+            return self._breakdown.by_agent()
 
     @property
     def by_model(self) -> dict[str, Totals]:
         with self._inbox.folded():
-            return self._tallies.by_model()
+            return self._breakdown.by_model()
 
     def to_dict(self) -> dict[str, int | float]:
         """The totals in their JSON form."""

@@ -59,7 +59,7 @@ class _Sums:
         self.reasoning_tokens = self.cached_tokens = self.estimated_cost = 0
 
 
-class Tallies:
+class Breakdown:
     """Totals for each pair of agent and model, from which every breakdown is summed."""
 
     def __init__(self) -> None:

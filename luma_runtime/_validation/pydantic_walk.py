@@ -52,6 +52,7 @@ _CONSTRAINTS: dict[str, dict[str, tuple[str, str]]] = {
 _BY_ERROR = {
     error: (rule, key) for rules in (_RANGE, _SIZE, _TEXT) for key, (rule, error) in rules.items()
 }
+_EXTRA = ("extra_forbidden", "unexpected_keyword_argument")
 _RAISED = ("value_error", "assertion_error")
 _BUILT_IN = frozenset(get_args(ErrorType)) - set(_RAISED)
 _DIGITS = ("decimal_max_digits", "decimal_max_places", "decimal_whole_digits")
@@ -280,7 +281,7 @@ def _at(value: Any, way: Path) -> Any:
 
 
 def _is_extra(found: _Error) -> bool:
-    return not found.below and found.kind in ("extra_forbidden", "unexpected_keyword_argument")
+    return not found.below and found.kind in _EXTRA
 
 
 def _raised_by(found: _Error, function: Any, node: Any) -> bool:
@@ -309,7 +310,7 @@ def _stray(path: Path, errors: Errors) -> list[Check]:
             check = Check(place, f"{rule}:{found.error.get('ctx', {}).get(key)}", False)
         elif found.kind == "missing":
             check = field_check(place, False)
-        elif found.kind in ("extra_forbidden", "unexpected_keyword_argument"):
+        elif found.kind in _EXTRA:
             check = Check(place, "unknown_field", False)
         else:  # a custom error's type is the host's text, which may quote the value
             name = found.kind if found.kind in _BUILT_IN else "value_error"

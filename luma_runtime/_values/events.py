@@ -4,7 +4,7 @@ import copy
 import time
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import attrs
 import orjson
@@ -13,6 +13,7 @@ from luma_runtime._values.errors import TraceError
 from luma_runtime._values.usage import Usage, read_counts
 
 _T = TypeVar("_T")
+Record: TypeAlias = dict[str, Any]  # an event in its JSON form
 
 
 class _Key(Generic[_T]):
@@ -242,7 +243,7 @@ def build(
     return draft  # type: ignore[no-any-return]
 
 
-def as_record(event: Event) -> dict[str, Any]:
+def as_record(event: Event) -> Record:
     """The JSON form, sharing the event's metadata."""
     return {
         "type": event.type,

@@ -4,6 +4,8 @@ import re
 from decimal import ROUND_CEILING, Context, Decimal
 from typing import TypeAlias
 
+import orjson
+
 from luma_runtime._values.errors import SettingError
 
 Amount: TypeAlias = Decimal | int | float | str
@@ -112,6 +114,11 @@ def to_units(amount: Decimal) -> int:
 def to_decimal(units: int) -> Decimal:
     whole, part = divmod(abs(units), UNITS)
     return Decimal(f"{'-' * (units < 0)}{whole}.{part:012d}".rstrip("0").rstrip("."))
+
+
+def as_json_number(amount: Decimal) -> orjson.Fragment:
+    """For orjson's `default`: a number with every digit, which a float would not keep."""
+    return orjson.Fragment(f"{amount:f}")
 
 
 def format_money(amount: Decimal, currency: str = "USD") -> str:

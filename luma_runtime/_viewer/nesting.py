@@ -2,7 +2,7 @@
 
 import attrs
 
-from luma_runtime._telemetry.reading import Record
+from luma_runtime._values.events import Record
 
 NONE = -1
 _SLACK_MS = 2  # starts are whole milliseconds, and durations come from another clock

@@ -6,8 +6,8 @@ import zlib
 
 import orjson
 
-from luma_runtime._telemetry.reading import Record
 from luma_runtime._values.errors import TraceError
+from luma_runtime._values.events import Record
 
 # Fully unfolded, more events can make a list taller than a browser will scroll.
 MAX_EVENTS = 200_000

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from importlib import resources
 
-from luma_runtime._telemetry.reading import Record
+from luma_runtime._values.events import Record
 from luma_runtime._viewer.packing import Archive, pack, to_json
 from luma_runtime._viewer.table import Table
 

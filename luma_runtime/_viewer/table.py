@@ -5,9 +5,9 @@ from collections import defaultdict
 import attrs
 
 from luma_runtime._report.facts import NO_AGENT, agent_of, flags_of, is_warning, text_of, totals_of
-from luma_runtime._telemetry.reading import Record
-from luma_runtime._telemetry.totals import Tallies
+from luma_runtime._telemetry.totals import Breakdown
 from luma_runtime._telemetry.traces import RunTrace
+from luma_runtime._values.events import Record
 from luma_runtime._values.usage import count
 from luma_runtime._viewer.nesting import NONE, Place, cut_cycles, enclosing
 
@@ -43,7 +43,7 @@ class Table:
     def __init__(self) -> None:
         self._rows: list[_Row] = []
         self._places: list[Place] = []
-        self._tallies = Tallies()
+        self._breakdown = Breakdown()
         self._runs: dict[str, RunTrace] = defaultdict(lambda: RunTrace(None))
         self._members: dict[tuple[str, str], list[int]] = defaultdict(list)
 
@@ -57,7 +57,7 @@ class Table:
         if kind == "llm":
             self._count(row, record)
         elif kind == "tool":
-            self._tallies.add_tool(metadata)
+            self._breakdown.add_tool(metadata)
         if type(run_id := metadata.get("logical_run_id")) is str:
             run = self._runs[run_id]
             run.add(run_id, record | {"start": start, "durationMs": duration}, metadata)
@@ -69,7 +69,7 @@ class Table:
 
     def _count(self, row: _Row, record: Record) -> None:
         named = record["metadata"] | {"agent": row.agent or NO_AGENT}
-        self._tallies.add_llm(row.name, record["ok"], named)
+        self._breakdown.add_llm(row.name, record["ok"], named)
         own = totals_of(record)
         row.tokens, row.cost = own.total_tokens, float(own.estimated_cost)
         row.unknown = own.unmetered_calls + own.unpriced_calls
@@ -91,9 +91,9 @@ class Table:
             "columns": columns,
             "textColumns": _TEXTS,
             "texts": [t if len(t) <= _TEXT_CHARS else f"{t[:_TEXT_CHARS]}…" for t in texts],
-            "metrics": self._tallies.total().to_dict(),
-            "byAgent": [[name, t.to_dict()] for name, t in self._tallies.by_agent().items()],
-            "byModel": [[name, t.to_dict()] for name, t in self._tallies.by_model().items()],
+            "metrics": self._breakdown.total().to_dict(),
+            "byAgent": [[name, t.to_dict()] for name, t in self._breakdown.by_agent().items()],
+            "byModel": [[name, t.to_dict()] for name, t in self._breakdown.by_model().items()],
         }
 
     def _add_run(self, run_id: str, run: RunTrace) -> None:

@@ -1,8 +1,8 @@
 import json
 from collections import Counter
 
+from luma_runtime._agents.conversations import Conversations
 from luma_runtime._agents.output import AgentOutput
-from luma_runtime._agents.sessions import Sessions
 
 CENT = 10**10
 
@@ -12,7 +12,7 @@ def lines(*messages):
 
 
 def start(kind, folder, *arguments):
-    return AgentOutput(kind, [kind, *arguments], Sessions(folder))
+    return AgentOutput(kind, [kind, *arguments], Conversations(folder))
 
 
 def summed(reports):

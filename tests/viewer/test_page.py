@@ -102,6 +102,12 @@ def test_the_waterfall_nests_and_folds_passes(show):
     assert outline(page) == ["Desk.handle"]
 
 
+def test_within_one_millisecond_rows_keep_the_order_of_the_file(show):
+    in_run = [event("llm", "model", logical_run_id="run-1")]
+    page = show([event("validation", "total"), *in_run, event(name="after")])
+    assert outline(page) == ["1 passed", "run", " model", "after"]
+
+
 def share(page, name):
     """Where a row's bar begins in its track, and how much of it the bar takes."""
     return row(page, name).evaluate("""row => {

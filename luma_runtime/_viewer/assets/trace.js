@@ -49,7 +49,12 @@ class Trace {
       if (parent[row] !== NONE && this.isImplied(parent[row])) parent[row] = parent[parent[row]];
       (parent[row] === NONE ? roots : (children[parent[row]] ??= [])).push(row);
     }
-    const latestFirst = (a, b) => start[b] - start[a] || b - a;
+    // Within one millisecond the file's order decides, and a group stands where its first event does.
+    const written = Int32Array.from(parent.keys());
+    for (let row = 0; row < this.events; row++) {
+      for (let up = parent[row]; up >= this.events && written[up] > row; up = parent[up]) written[up] = row;
+    }
+    const latestFirst = (a, b) => start[b] - start[a] || written[b] - written[a];
     this.order = [];
     this.depth = new Int32Array(size);
     this.isBranch = new Uint8Array(size);

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from luma_runtime._agents.sessions import Conversation, Sessions
+from luma_runtime._agents.conversations import Conversation, Conversations
 from luma_runtime._agents.spend import Spend
 from tests.support.helpers import ROOT
 
@@ -11,7 +11,7 @@ KNOWN = Conversation({"m": Spend(100, 20, 5, 60, 10, 7)}, {"USD": 7}, {"m": Spen
 
 
 def saved(folder):
-    Sessions(folder).save("claude", "../s", Conversation())
+    Conversations(folder).save("claude", "../s", Conversation())
     [path] = folder.iterdir()
     return path
 
@@ -20,8 +20,8 @@ def test_version_1_is_read(tmp_path):
     path = saved(tmp_path)
     assert path.name == "12df40f9d7b41d30dc5cc9ba7af1f276.json"
     shutil.copy(ROOT / "tests/samples/agent-session-1.json", path)
-    assert Sessions(tmp_path).load("claude", "../s") == KNOWN
-    assert Sessions(tmp_path).load("codex", "../s") is None
+    assert Conversations(tmp_path).load("claude", "../s") == KNOWN
+    assert Conversations(tmp_path).load("codex", "../s") is None
 
 
 def test_files_and_folders_are_private(tmp_path):
@@ -32,12 +32,12 @@ def test_files_and_folders_are_private(tmp_path):
 @pytest.mark.parametrize("text", ["", "[]", '{"version": 2}', '{"version": 1, "totals": 3}'])
 def test_an_unreadable_file_warns(tmp_path, caplog, text):
     saved(tmp_path).write_text(text)
-    assert Sessions(tmp_path).load("claude", "../s") is None
+    assert Conversations(tmp_path).load("claude", "../s") is None
     assert "can't read" in caplog.text
 
 
 def test_an_unwritable_folder_warns(tmp_path, caplog):
-    Sessions(saved(tmp_path) / "below").save("claude", "s", KNOWN)
+    Conversations(saved(tmp_path) / "below").save("claude", "s", KNOWN)
     assert "can't write" in caplog.text
 
 
@@ -46,6 +46,6 @@ def test_only_our_old_files_are_pruned(tmp_path):
     other.touch()
     for path in (old, other):
         os.utime(path, (0, 0))
-    Sessions(tmp_path).save("claude", "new", KNOWN)
+    Conversations(tmp_path).save("claude", "new", KNOWN)
     assert (old.exists(), other.exists()) == (False, True)
-    assert Sessions(tmp_path).load("claude", "new") == KNOWN
+    assert Conversations(tmp_path).load("claude", "new") == KNOWN

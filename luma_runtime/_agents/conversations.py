@@ -31,7 +31,7 @@ class Conversation:
     ahead: dict[str, Spend] = attrs.Factory(dict)  # charged, but in no running total yet
 
 
-class Sessions:
+class Conversations:
     """One small file for each conversation. A file that can't be used warns, and never raises."""
 
     def __init__(self, folder: Path) -> None:
@@ -49,7 +49,7 @@ class Sessions:
             return None
         except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
             problem = f"can't read {path}, so earlier turns may be charged again"
-            warn_once("reading agent sessions", f"{problem}: {describe(error)}")
+            warn_once("reading agent conversations", f"{problem}: {describe(error)}")
             return None
 
     def save(self, kind: str, session: str, conversation: Conversation) -> None:
@@ -62,7 +62,7 @@ class Sessions:
             self._prune()
         except OSError as error:
             problem = f"can't write {path}, so a resumed conversation may be charged again"
-            warn_once("writing agent sessions", f"{problem}: {describe(error)}")
+            warn_once("writing agent conversations", f"{problem}: {describe(error)}")
 
     def _path(self, kind: str, session: str) -> Path:
         digest = hashlib.sha256(f"{kind}:{session}".encode(errors="replace")).hexdigest()
