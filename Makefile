@@ -3,7 +3,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= events overheads sdk_call ledgers burst limits report viewer
+BENCHMARKS ?= events steps overheads sdk_call ledgers burst limits report viewer
 
 # Servers and peers pin their own dependencies, so each has an environment of its own.
 PACKAGES_model := torch==2.13.0 'transformers[serving]' requests

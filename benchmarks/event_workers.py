@@ -60,10 +60,10 @@ def flat_llm_fields():
 class Destination:
     """Where a round's events go. Counting is cheap, and costs every contender the same."""
 
-    def __init__(self, kind, collector):
+    def __init__(self, kind, collector, folder):
         self.kind = kind
         self.kept = []
-        self.path = os.path.join(FOLDER.name, "events.jsonl")
+        self.path = os.path.join(folder, "events.jsonl")
         self.url = f"{collector}/{os.getpid()}/v1/traces"
         self._offset = 0
 
@@ -229,7 +229,8 @@ def structlog(shape, to):
 
 
 def main(contender, shape, destination, collector):
-    to = Destination(destination, collector)
+    folder = tempfile.TemporaryDirectory()
+    to = Destination(destination, collector, folder.name)
     parent, record, flush = globals()[contender](shape, to)
 
     def work():
@@ -240,10 +241,9 @@ def main(contender, shape, destination, collector):
 
     parent.__enter__()
     serve(work)
-    FOLDER.cleanup()
+    folder.cleanup()
     os._exit(0)  # the parent span is never ended
 
 
 if __name__ == "__main__":
-    FOLDER = tempfile.TemporaryDirectory()
     main(*sys.argv[1:])

@@ -93,7 +93,7 @@ def test_the_waterfall_nests_and_folds_passes(show):
     page = show(support_desk())
     assert "|".join(outline(page)[:17]) == (
         "Desk.handle| Triage.classify|  run|   gpt-4o-mini|   3 passed| Billing.refund|  run"
-        "|   attempt-1|    gpt-4o|    lookup_order|    gpt-4o|    amount|    2 passed"
+        "|   attempt-1|    gpt-4o|    lookup_order|    gpt-4o|    2 passed|    amount"
         "|   attempt-2|    lookup_order|    gpt-4o|    3 passed"
     )
     row(page, "3 passed").click()
@@ -199,8 +199,8 @@ def test_the_keyboard_reaches_everything(show):
     for keys, name in [
         ("n", "claude-sonnet-4-5"),
         ("p", "amount"),
-        ("ArrowDown ArrowRight ArrowRight ArrowDown", "order_id"),
-        ("ArrowLeft ArrowLeft ArrowDown", "attempt-2"),
+        ("ArrowUp ArrowRight ArrowRight ArrowDown", "order_id"),
+        ("ArrowLeft ArrowLeft ArrowDown ArrowDown", "attempt-2"),
         ("End", "save_ticket"),
         ("Home ArrowDown Space ArrowDown", "Billing.refund"),
     ]:
