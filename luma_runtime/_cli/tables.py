@@ -9,8 +9,9 @@ from luma_runtime._budgets.limits import show
 from luma_runtime._budgets.overview import ScopeOverview
 from luma_runtime._budgets.standing import BudgetStatus
 from luma_runtime._budgets.tally import Tally
-from luma_runtime._report.page import Page, Piece, bar, plural
+from luma_runtime._report.page import Page, Piece, bar
 from luma_runtime._values.money import format_money, to_decimal
+from luma_runtime._values.terminal import plural
 
 _BANNERS = {
     "every task": "EVERY TASK",

@@ -1,10 +1,13 @@
 """Failed events, with repeats counted once."""
 
+import re
+
 from luma_runtime._report.facts import agent_of, text_of
 from luma_runtime._values.events import Record
 
 _MOST_DISTINCT = 10_000
 _ERROR_CHARS = 2_000
+_INDEX = re.compile(r"\[\d+\]")
 
 
 class Failure:
@@ -29,7 +32,10 @@ class Failures:
         kind, agent = record["type"], agent_of(record) or None
         rule = text_of(record, "rule") if kind == "validation" else None
         error = record["error"] and record["error"][:_ERROR_CHARS]
-        key = (kind, "" if kind == "attempt" else record["name"], rule, error)
+        name, key = record["name"], (kind, "" if kind == "attempt" else record["name"], rule, error)
+        if rule is not None and "[" in name:  # one rule, on many items of an array
+            general = _INDEX.sub("[*]", name)
+            key = (kind, general, rule, error and error.replace(name, general))
         failure = self._distinct.get(key)
         if failure is None:
             if len(self._distinct) >= max(_MOST_DISTINCT, self._rows):
@@ -38,7 +44,7 @@ class Failures:
             failure = self._distinct[key] = Failure(
                 {
                     "type": kind,
-                    "name": record["name"],
+                    "name": name,
                     "rule": rule,
                     "error": error,
                     "agent": agent,
@@ -48,6 +54,8 @@ class Failures:
             )
         elif failure.facts["agent"] != agent:
             failure.facts["agent"] = None
+        if rule is not None and failure.facts["name"] != name:
+            failure.facts["name"], failure.facts["error"] = key[1], key[3]
         failure.count += 1
         return failure
 

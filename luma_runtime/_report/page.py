@@ -7,7 +7,7 @@ from typing import IO
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-from luma_runtime._values.terminal import printable
+from luma_runtime._values.terminal import plural, printable
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _WIDEST_CELL = 48
@@ -69,9 +69,9 @@ class Page:
                 spans += (*(padded[::-1] if ">" in header[column] else padded), ("  ", ""))
             self._write(spans, 2)
 
-    def more(self, hidden: int, what: str) -> None:
+    def more(self, hidden: int, noun: str) -> None:
         if hidden > 0:
-            self.line((f"and {hidden:,} more {what}", "dim"))
+            self.line((f"and {plural(hidden, f'more {noun}')}", "dim"))
 
     def _write(self, spans: Sequence[_Span], indent: int) -> None:
         painted = (
@@ -132,7 +132,3 @@ def terminal_width(stream: IO[str]) -> int | None:
 def bar(share: float, width: int = 16) -> str:
     filled = min(width, max(round(share * width), share > 0))
     return "█" * filled + "░" * (width - filled)
-
-
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -5,9 +5,10 @@ from decimal import Decimal
 
 from luma_runtime._report.analysis import describe_request
 from luma_runtime._report.facts import NO_AGENT, is_warning, text_of
-from luma_runtime._report.page import Page, Piece, bar, plural
+from luma_runtime._report.page import Page, Piece, bar
 from luma_runtime._values.events import Record
 from luma_runtime._values.money import format_money
+from luma_runtime._values.terminal import plural
 
 _MAX_ERROR_LINES = 8
 _CALL_TABLES = (
@@ -130,7 +131,7 @@ def _failures(page: Page, title: str, failures: list[Record], total: int, mark: 
             page.line(line, indent=6)
         if failure["modelResponse"]:
             page.line((f"model response: {failure['modelResponse']}", "dim"), indent=6)
-    page.more(total - sum(failure["count"] for failure in failures), title.lower())
+    page.more(total - sum(failure["count"] for failure in failures), title.lower()[:-1])
 
 
 def _runs(page: Page, runs: Record) -> None:
@@ -154,7 +155,7 @@ def _runs(page: Page, runs: Record) -> None:
         for attempt in failed[:_MAX_ERROR_LINES]:
             cause = (attempt["error"] or "failed").partition("\n")[0][:200]
             page.line((f"{attempt['attemptId'].removeprefix(prefix)}: {cause}", "dim"), indent=6)
-    page.more(runs["failed"] + runs["retried"] - len(runs["listed"]), "runs")
+    page.more(runs["failed"] + runs["retried"] - len(runs["listed"]), "run")
 
 
 def _cost(page: Page, report: Record, rows: int) -> None:
@@ -178,7 +179,7 @@ def _cost(page: Page, report: Record, rows: int) -> None:
             page.gap()
             header = (title, ">calls", "?>prompt", "?>completion", ">tokens", ">cost", "~")
             page.table(header, [_share(name, totals, metrics) for name, totals in ranked[:rows]])
-            page.more(len(ranked) - rows, f"{title}s")
+            page.more(len(ranked) - rows, title)
 
 
 def _by_agent(report: Record) -> Record:
@@ -221,7 +222,7 @@ def _requests(page: Page, report: Record) -> None:
             ]
         )
     page.table(("model", "agent", ">time", "?>prompt", "?>completion", ">cost", ""), rows)
-    page.more(total - len(rows), "requests")
+    page.more(total - len(rows), "request")
 
 
 def _time(page: Page, report: Record, rows: int) -> None:
@@ -251,4 +252,4 @@ def _time(page: Page, report: Record, rows: int) -> None:
                     for c in found[:rows]
                 ],
             )
-            page.more(len(found) - rows, "names")
+            page.more(len(found) - rows, "name")

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable
 
 from luma_runtime._report.analysis import Analysis
-from luma_runtime._report.page import plural
 from luma_runtime._values.errors import SettingError
 from luma_runtime._values.money import format_money, to_decimal
+from luma_runtime._values.terminal import plural
 
 CONDITIONS = ("error", "warning", "skipped", "unmetered")
 

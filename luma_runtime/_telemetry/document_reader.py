@@ -85,7 +85,7 @@ class DocumentReader:
                 value, end = self._decode(self._buffer, self._at)
             except (ValueError, RecursionError) as error:
                 if len(self._buffer) - self._at > MAX_EVENT_CHARS or not self._more():
-                    cause = getattr(error, "msg", "nested too deeply")
+                    cause = getattr(error, "msg", "nested too deeply").removesuffix(" starting at")
                     raise TraceError(f"{self._where()}: cut short, or not JSON ({cause})") from None
             else:
                 if end < len(self._buffer) or isinstance(value, dict | list | str):

@@ -17,7 +17,8 @@ from luma_runtime._values.events import Event, Record
 
 _CHUNK = 2**16
 _GZIP = b"\x1f\x8b"
-_DOCUMENT = r'\s*\{\s*(?:"version"\s*:[^,]{1,20},\s*)?"(?:metrics|traces|events)"'
+_SCALAR_FIELD = r'"(?!type")\w+"\s*:\s*(?:"[^"]*"|[\w.+-]+)\s*,\s*'
+_DOCUMENT = rf'\s*\{{\s*(?:{_SCALAR_FIELD})*"(?:metrics|traces|events)"(?!\s*:\s*\d)'
 # How other JSON begins, which read by lines would only seem to be broken.
 _OTHER_JSON = {
     r'\s*\{\s*"resourceSpans"': IS_OTLP,

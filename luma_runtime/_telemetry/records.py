@@ -29,5 +29,5 @@ def checked(record: Any, where: str | Callable[[], str]) -> Record:
 
 
 def check_version(version: object, where: str) -> None:
-    if version != FORMAT_VERSION:
+    if version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise TraceError(f"{where}: format version {version!r} needs a newer luma-runtime")

@@ -4,6 +4,7 @@ import random
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import Any
 
 from luma_runtime import _faults
@@ -16,6 +17,7 @@ from luma_runtime._telemetry.traces import group_traces
 from luma_runtime._values import ids
 from luma_runtime._values.events import Event
 from luma_runtime._values.money import Amount, format_money, parse_usd, to_decimal
+from luma_runtime._values.terminal import plural
 
 _NEAREST = 3
 _MISSING = object()
@@ -106,7 +108,7 @@ class TraceCapture:
                 problems.append(f"{totals.unpriced_calls} of the calls had no known price")
         if problems:
             by_model = [
-                f"  {model}: {t.llm_calls} calls, {t.total_tokens:,} tokens,"
+                f"  {model}: {plural(t.llm_calls, 'call')}, {t.total_tokens:,} tokens,"
                 f" {format_money(t.estimated_cost)}"
                 for model, t in self.metrics.by_model.items()
             ]
@@ -165,7 +167,9 @@ def _differences(event: Event, wanted: dict[str, object]) -> list[str]:
 def _matches(actual: object, wanted: object) -> bool:
     if isinstance(actual, dict) and isinstance(wanted, dict):
         return all(_matches(actual.get(key, _MISSING), value) for key, value in wanted.items())
-    return actual is not _MISSING and actual == wanted
+    return actual is not _MISSING and actual == (
+        float(wanted) if isinstance(wanted, Decimal) else wanted
+    )
 
 
 def _title(event: Event) -> str:

@@ -20,6 +20,7 @@ from luma_runtime._validation.checks import (
     Parsed,
     Path,
     detail,
+    name_of,
     step,
     type_check,
     where_check,
@@ -143,8 +144,19 @@ class AttrsClass:
                 return instance
         except Exception as error:
             cause = error
-        build.refuse(where_check(path, failing, False), cause)
+        check = _refused_by_converter(cls, values, path) if failing == "__init__" else None
+        build.refuse(check or where_check(path, failing, False), cause)
         return None
+
+
+def _refused_by_converter(cls: Any, values: dict[Any, Any], path: Path) -> Check | None:
+    for field in attrs.fields(cls):
+        if callable(field.converter) and field.alias in values:
+            try:
+                field.converter(values[field.alias])
+            except Exception:
+                return Check((*path, field.name), f"valid:{name_of(field.converter)}", False)
+    return None
 
 
 def _draft(hint: Any) -> Any:

@@ -4,6 +4,7 @@ cattrs coerces: to it `None` is the string "None", and "no" is true. So types ar
 """
 
 import collections.abc
+import dataclasses
 import datetime
 import decimal
 import enum
@@ -51,7 +52,7 @@ class Shape:
             return {}
         if issubclass(origin, enum.Enum):
             return {"enum": [member.value for member in origin]}
-        if attrs.has(origin):
+        if _is_record(origin):
             return self._reference(hint, origin)
         for classes, kind in _SCALARS:
             if issubclass(origin, classes):
@@ -69,7 +70,7 @@ class Shape:
     def _union(self, members: tuple[Any, ...]) -> dict[str, Any]:
         classes = [member for member in members if _required(member) is not None]
         if len(classes) > 1:
-            self.rivals.update(classes)
+            self.rivals.update(c for c in classes if attrs.has(typing.get_origin(c) or c))
             # cattrs prefers the class that has a required field of its own.
             members = tuple(sorted(members, key=lambda member: -len(_required(member) or ())))
         return {"anyOf": [self._of(member) for member in members]}
@@ -81,26 +82,37 @@ class Shape:
             bound = dict(
                 zip(getattr(cls, "__parameters__", ()), typing.get_args(hint), strict=False)
             )
-            self.fields[hint] = fields = [
-                # A converter is the class's own way to read a field, so it gets the data as it is.
-                (f, Any if f.converter else _bind(hints.get(f.name, f.type or Any), bound))
-                for f in attrs.fields(cls)
-                if f.init
-            ]
+            if attrs.has(cls):
+                self.fields[hint] = [
+                    # A converter is the class's own way to read a field, so it gets the data as is.
+                    (f, Any if f.converter else _bind(hints.get(f.name, f.type or Any), bound))
+                    for f in attrs.fields(cls)
+                    if f.init
+                ]
+                hints = {f.name: kind for f, kind in self.fields[hint]}
             self._definitions[name] = {
                 "title": cls.__name__,
                 "type": "object",
                 "required": _required(cls),
-                "properties": {f.name: self._of(kind) for f, kind in fields},
+                "properties": {key: self._of(_bind(kind, bound)) for key, kind in hints.items()},
             }
         return {"$ref": f"#/$defs/{self._names[hint]}"}
 
 
+def _is_record(cls: type) -> bool:
+    return attrs.has(cls) or dataclasses.is_dataclass(cls) or hasattr(cls, "__required_keys__")
+
+
 def _required(hint: Any) -> list[str] | None:
-    """The fields that the data must have; `None` if it is not an attrs class."""
+    """The fields that the data must have; `None` if it is not a record."""
     cls = typing.get_origin(hint) or hint
-    if not (isinstance(cls, type) and attrs.has(cls)):
+    if not (isinstance(cls, type) and _is_record(cls)):
         return None
+    if dataclasses.is_dataclass(cls):
+        fields, missing = dataclasses.fields(cls), dataclasses.MISSING
+        return [f.name for f in fields if f.init and f.default is f.default_factory is missing]
+    if not attrs.has(cls):  # a TypedDict
+        return sorted(vars(cls)["__required_keys__"])
     return [f.name for f in attrs.fields(cls) if f.init and f.default is attrs.NOTHING]
 
 

@@ -25,6 +25,8 @@ def _waive(value: Any, waived: Set[Waiver]) -> Any:
         return type(value)(_waive(inner, waived) for inner in value)
     if not isinstance(value, dict):
         return value
+    if (id(value), "expected") in waived:
+        return {"type": "any", **{key: value[key] for key in value.keys() & {"ref"}}}
     copy = {
         key: inner if key in DATA and is_node(value) else _waive(inner, waived)
         for key, inner in value.items()

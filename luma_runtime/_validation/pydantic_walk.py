@@ -55,8 +55,13 @@ _BY_ERROR = {
 _EXTRA = ("extra_forbidden", "unexpected_keyword_argument")
 _RAISED = ("value_error", "assertion_error")
 _BUILT_IN = frozenset(get_args(ErrorType)) - set(_RAISED)
-_DIGITS = ("decimal_max_digits", "decimal_max_places", "decimal_whole_digits")
-_WRONG_TYPE = _BUILT_IN.difference(_BY_ERROR, _DIGITS)
+# Constraints with no rule in the trace format, which are `valid:` and pydantic's name.
+_UNNAMED = (
+    *("decimal_max_digits", "decimal_max_places", "decimal_whole_digits", "finite_number"),
+    *("date_past", "date_future", "datetime_past", "datetime_future"),
+    *("timezone_aware", "timezone_naive", "uuid_version", "url_scheme", "url_too_long"),
+)
+_WRONG_TYPE = _BUILT_IN.difference(_BY_ERROR, _UNNAMED)
 _KEY = ("[key]",)  # in a location: the error is that of a mapping's key, not of its value
 _ABSENT = object()
 
@@ -81,6 +86,12 @@ class Walk:
         self._waivers: dict[Check, Waiver] = {}
 
     def run(self, data: object, errors: list[Any]) -> list[Check]:
+        if errors and errors[0]["type"] == "json_invalid" and not errors[0]["loc"]:
+            return [
+                Check(
+                    (), "format:json", False, hint="pydantic can't read it, as with half an emoji"
+                )
+            ]
         return self._walk(self._schema.root, data, (), [_Error(e["loc"], e) for e in errors])
 
     def waiver(self, failure: Check) -> Waiver | None:
@@ -99,6 +110,8 @@ class Walk:
             checks = self._function(node, value, path, errors)
         elif inner := node.get("schema") or node.get("lax_schema") or node.get("json_schema"):
             checks = self._walk(inner, value, path, errors)
+        elif kind == "chain":
+            checks = self._walk(node["steps"][0], value, path, errors)
         elif kind in ("model-fields", "typed-dict", "dataclass-args"):
             checks = self._object(node, value, path, errors)
         elif kind == "tagged-union":
@@ -114,6 +127,8 @@ class Walk:
 
     def _function(self, node: Any, value: Any, path: Path, errors: Errors) -> list[Check]:
         function = host_function(node)
+        if function is None and (late := self._late_constraint(node, value, path, errors)):
+            return late
         name = name_of(function)
         own = [e for e in errors if function and not e.below and _raised_by(e, function, node)]
         after = node["type"] == "function-after"
@@ -129,13 +144,29 @@ class Walk:
         if inner and inner["type"] in ("model", "model-fields", "dataclass", "dataclass-args"):
             check = where_check(path, name, not own)
         check = _explained(check, own)
-        if own and after:
+        if own and (after or node["type"] == "function-before"):
             self._waivers[check] = (id(node), "function")
         return [*checks, check]
+
+    def _late_constraint(self, node: Any, value: Any, path: Path, errors: Errors) -> list[Check]:
+        """One that follows a validator or a union: pydantic checks it in a function."""
+        rules = _RANGE | (_TEXT if isinstance(value, str) else _SIZE)
+        for key, bound in getattr(node["function"]["function"], "keywords", {}).items():
+            if key in rules and "schema" in node:
+                own = [e for e in errors if not e.below and key in e.error.get("ctx", ())]
+                checks = self._walk(node["schema"], value, path, [] if own else errors)
+                if own or not errors:
+                    checks.append(_explained(Check(path, f"{rules[key][0]}:{bound}", not own), own))
+                    self._waivers[checks[-1]] = (id(node), "function")
+                return checks
+        return []
 
     def _object(self, node: Any, value: Any, path: Path, errors: Errors) -> list[Check]:
         name = node.get("model_name") or node.get("dataclass_name") or name_of(node.get("cls", {}))
         own, below = _split(errors)
+        if own and own[0].kind in _RAISED:  # by no validator that the schema shows
+            passed = self._object(node, value, path, [])
+            return [*passed, _explained(where_check(path, "model_post_init", False), own)]
         checks = [_explained(object_check(path, name, not own), own)]
         if own or (not isinstance(value, Mapping) and not errors):
             return checks
@@ -222,18 +253,23 @@ class Walk:
             return []
         own, below = _split(errors)
         if kind in ("literal", "enum"):
-            return [_explained(Check(path, "enum", not errors), errors)]
+            check = _explained(Check(path, "enum", not errors), errors)
+            if kind == "literal":  # an `Enum` has no member to give
+                self._waivers[check] = (id(node), "expected")
+            return [check]
         wrong = [e for e in own if e.kind in _WRONG_TYPE]
         checks = [_explained(type_check(path, self._schema.name(node), not wrong), wrong)]
         if wrong:
             return checks
         for key, (rule, error) in _CONSTRAINTS.get(kind, {}).items():
-            if node.get(key) is not None and not (below and not own):
+            shared = kind == "str" and node.get(key) is None  # perhaps set for the whole model
+            holder, key = (self._config, f"str_{key}") if shared else (node, key)
+            if holder.get(key) is not None and not (below and not own):
                 broken = [e for e in own if e.kind == error]
-                bound = getattr(node[key], "pattern", node[key])
+                bound = getattr(holder[key], "pattern", holder[key])
                 checks.append(_explained(Check(path, f"{rule}:{bound}", not broken), broken))
                 if broken:  # pydantic stops here, so the rest were not checked
-                    self._waivers[checks[-1]] = (id(node), key)
+                    self._waivers[checks[-1]] = (id(holder), key)
                     return checks
         for label, part, child, inner in _items(node, value) if not own else ():
             found, place = below.pop(label, []), (*path, part)

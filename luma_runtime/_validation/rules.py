@@ -1,7 +1,7 @@
 """`Rule`: the checks that a host adds to a schema."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, final
 
 from luma_runtime._validation.checks import (
@@ -92,7 +92,7 @@ class Rule:
         return f"<Rule {self._passed.rule} {self._passed.hint}".rstrip() + ">"
 
 
-def apply(rules: Iterable[Rule], data: object, fatal: Iterable[Check]) -> Iterator[Check]:
+def apply(rules: Sequence[Rule], data: object, fatal: Iterable[Check]) -> Iterator[Check]:
     """Check each rule, except on values whose shape the schema has refused already."""
     broken = {
         check.path[:length]
@@ -100,6 +100,7 @@ def apply(rules: Iterable[Rule], data: object, fatal: Iterable[Check]) -> Iterat
         if is_misshapen(check) or check.rule == "field"
         for length in range(len(check.path) + 1)
     }
+    data = _as_data(data) if rules else None
     for rule in rules:
         for path, value in select(rule._pattern, data):
             if value is None or path in broken:
@@ -111,6 +112,15 @@ def apply(rules: Iterable[Rule], data: object, fatal: Iterable[Check]) -> Iterat
                 hint = f"{check.hint} raised {type(error).__name__}".lstrip()
                 check = check._replace(ok=False, hint=hint, detail=detail(error))
             yield check
+
+
+def _as_data(value: Any) -> Any:
+    """pydantic takes its own instances, such as an SDK's parsed reply, which no path can enter."""
+    if hasattr(type(value), "model_dump"):
+        return value.model_dump(by_alias=True, warnings=False)
+    if isinstance(value, dict):
+        return {key: _as_data(child) for key, child in value.items()}
+    return [_as_data(item) for item in value] if isinstance(value, list) else value
 
 
 def _text(text: object) -> str:

@@ -15,6 +15,7 @@ from luma_runtime._validation.rules import Rule, apply
 from luma_runtime._validation.severity import warning_test
 from luma_runtime._values.errors import SettingError, ValidationFailed
 from luma_runtime._values.failures import DEBUG_CHARACTERS, debugging_responses
+from luma_runtime._values.terminal import plural
 
 T = TypeVar("T")
 
@@ -123,7 +124,7 @@ def _refusal(fatal: list[Check], names: Set[str] | None) -> ValidationFailed:
         others = list(dict.fromkeys(rule for _, rule in failures[_MAX_LISTED:]))
         message += f"; and {len(fatal) - _MAX_LISTED} more ({', '.join(others)})"
     if (run := current_frame()._scope.run) is not None:
-        message += f", after {run.attempts} attempt{'s' if run.attempts > 1 else ''}"
+        message += f", after {plural(run.attempts, 'attempt')}"
     return ValidationFailed(message, failures=failures)
 
 

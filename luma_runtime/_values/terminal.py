@@ -1,4 +1,4 @@
-"""Writing users' text to a terminal so that it stays text."""
+"""Text for a terminal, where users' words must stay text."""
 
 _HARMLESS = "\u200c\u200d\xa0\u202f\u3000"  # joiners and spaces that ordinary writing has
 
@@ -9,3 +9,7 @@ def printable(value: object) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c in _HARMLESS else repr(c)[1:-1] for c in text)
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

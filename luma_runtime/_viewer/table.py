@@ -8,6 +8,7 @@ from luma_runtime._report.facts import NO_AGENT, agent_of, flags_of, is_warning,
 from luma_runtime._telemetry.totals import Breakdown
 from luma_runtime._telemetry.traces import RunTrace
 from luma_runtime._values.events import Record
+from luma_runtime._values.terminal import plural
 from luma_runtime._values.usage import count
 from luma_runtime._viewer.nesting import NONE, Place, cut_cycles, enclosing
 
@@ -147,8 +148,7 @@ def _note(record: Record) -> str:
     if kind == "http":
         return str(count(get("status")) or "")
     if kind == "query" and get("rows") is not None:
-        rows = count(get("rows"))
-        return f"{rows:,} row{'s' * (rows != 1)}"
+        return plural(count(get("rows")), "row")
     return ", ".join(flag.replace("_", " ") for flag in flags_of(record))
 
 

@@ -296,3 +296,21 @@ def test_memory_does_not_grow_with_a_large_trace():
     """
     line = plain("llm", "m", logical_run_id="run-ID", usage={"prompt_tokens": 2}, note="x" * 5_000)
     assert run_python(source, line.decode()).stdout == "240000 True\n"
+
+
+def test_one_rule_over_an_array_is_one_failure():
+    items = [
+        plain("validation", f"l[{n}].id", f"l[{n}].id is big", rule="max:1") for n in range(30)
+    ]
+    lines = [*items, plain("validation", "z[4]", "z[4] is text", rule="type")]
+    failures = found(input=b"\n".join(lines).decode())["failures"]
+    assert [(f["name"], f["error"], f["count"]) for f in failures] == [
+        ("l[*].id", "l[*].id is big", 30),
+        ("z[4]", "z[4] is text", 1),
+    ]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_file_trace_may_open_with_other_fields(indent):
+    trace = {"service": "shop, east", "build": 7, "version": "1", "events": [json.loads(plain())]}
+    assert found(input=json.dumps(trace, indent=indent))["events"] == 1

@@ -64,3 +64,8 @@ def test_a_swallowed_error_fails_the_test_and_nothing_loads_before_use(pytester)
     result = pytester.runpytest_subprocess()
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*swallowed an error*", "*ZeroDivisionError*"])
+
+
+def test_an_events_own_cost_finds_it(luma_trace):
+    spend(cost="0.0000156")
+    assert luma_trace.find(cost=luma_trace.events[0].cost) == luma_trace.events

@@ -1,8 +1,9 @@
+import dataclasses
 import datetime
 import enum
 import uuid
 from decimal import Decimal
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, TypedDict, TypeVar
 
 import attrs
 import pytest
@@ -135,7 +136,7 @@ def test_what_is_built(hint, value, built):
         (Span, {"start": 735190, "end": 0}, [("x", "where")]),
         (list[Span], [{"start": 2, "end": 0}] * 2, [("x[0]", "where"), ("x[1]", "where")]),
         (Box[int], {"item": SECRET}, [("x.item", "type")]),
-        (Converted, {"_n": SECRET}, [("x", "where")]),
+        (Converted, {"_n": SECRET}, [("x._n", "valid:int")]),
     ],
 )
 def test_what_fails(hint, value, failed):
@@ -163,3 +164,18 @@ def test_only_validators_can_be_warnings():
 def test_a_class_that_cattrs_cannot_read_is_a_setting_error(hint):
     with pytest.raises(luma.SettingError, match="can't"):
         luma.validate({"x": [1]}, holding(hint))
+
+
+def test_types_are_checked_inside_other_kinds_of_record():
+    class Typed(TypedDict):
+        text: str
+
+    @dataclasses.dataclass
+    class Plain:
+        typed: Typed
+        flag: bool = False
+
+    seen = watch({"x": {"typed": {"text": None}, "flag": "false"}}, holding(Plain))
+    assert seen.failed == [("x.typed.text", "type"), ("x.flag", "type")]
+    assert watch({"x": {}}, holding(Plain)).failed == [("x.typed", "field")]
+    assert watch({"x": {"typed": {"text": "a"}}}, holding(Plain)).value.x == Plain({"text": "a"})

@@ -257,3 +257,53 @@ def test_a_warning_in_one_place_does_not_waive_the_rule_in_another():
 def test_an_unfinished_model_is_a_setting_error():
     with pytest.raises(luma.SettingError, match="Holder can't be used as a schema"):
         luma.validate({}, holding("Undefined"))
+
+
+def refuse(value):
+    raise ValueError(value)
+
+
+@pytest.mark.parametrize(
+    ("hint", "value", "rule"),
+    [
+        (Annotated[str, BeforeValidator(str.strip), Field(max_length=3)], "abcd", "maxLength:3"),
+        (Annotated[pydantic.SecretStr, Field(min_length=5)], "a", "minLength:5"),
+        (Annotated[int | float, Field(le=1)], 5, "max:1"),
+        (Annotated[Sequence[int], Field(max_length=1)], [1, 2], "maxItems:1"),
+        (Annotated[int, BeforeValidator(refuse)], 1, "valid:refuse"),
+        (Literal["a"], "b", "enum"),
+    ],
+)
+def test_a_rule_has_its_name_and_can_be_a_warning_wherever_it_stands(hint, value, rule):
+    assert watch({"x": value}, holding(hint)).failed == [("x", rule)]
+    seen = watch({"x": value}, holding(hint), warn=[rule])
+    assert (seen.warned, seen.error) == ([("x", rule)], None)
+
+
+def test_a_length_for_the_whole_model_is_a_rule_of_each_string():
+    class Short(BaseModel, str_max_length=2):
+        a: str
+        b: str
+
+    seen = watch({"a": "no", "b": "yes"}, Short, warn=["maxLength"])
+    assert (seen.warned, seen.value.b) == ([("b", "maxLength:2")], "yes")
+    assert ("a", "maxLength:2") in seen.passed
+
+
+def test_a_value_of_the_right_type_never_fails_as_the_wrong_one():
+    class Late(BaseModel):
+        def model_post_init(self, context):
+            refuse(SECRET)
+
+    assert watch({}, Late).failed == [("$", "where")]
+    assert watch({"x": "2999-01-01"}, holding(pydantic.PastDate)).failed == [
+        ("x", "valid:date_past")
+    ]
+    assert watch('{"x": "\\ud83d"}', holding(str)).failed == [("$", "format:json")]
+
+
+def test_added_rules_see_the_data_of_an_instance():
+    rules = [luma.Rule.valid("lines[*].count", "odd", lambda n: n % 2)]
+    line = Line(sku="ab", count=2)
+    for value in (Order(lines=[line]), {"lines": [line]}):
+        assert watch(value, Order, rules=rules).failed == [("lines[0].count", "valid:odd")]

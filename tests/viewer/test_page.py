@@ -377,3 +377,8 @@ def test_a_long_deep_trace_draws_only_what_is_in_view(show):
     expect(page.locator("#details")).to_contain_text("m19999.")
     page.get_by_label("Search").fill("m12345.")
     expect(page.locator("#shown")).to_have_text("1 of 20,000 events")
+
+
+def test_one_rule_over_an_array_is_one_failure(show):
+    page = show([event("validation", f"l[{n}]", error=f"l[{n}] is big") for n in range(3)])
+    expect(page.locator(".failure")).to_contain_text("×3")

@@ -16,7 +16,8 @@ function showFailures(trace, reveal) {
   for (const row of trace.eventsWhere((r) => trace.status[r] !== OK || trace.type[r] === "parallel_over")) {
     const rank = rankOf(trace, row);
     const name = trace.type[row] === "attempt" ? "" : trace.name[row];
-    const key = [rank, trace.type[row], name, trace.note[row], trace.error[row]].join("\0");
+    let key = [rank, trace.type[row], name, trace.note[row], trace.error[row]].join("\0");
+    if (trace.type[row] === "validation") key = key.replace(/\[\d+\]/g, "[*]"); // one rule, on many items
     if (!groups.has(key)) groups.set(key, { rank, rows: [], next: 0 });
     groups.get(key).rows.push(row);
     counts[trace.status[row]]++;
