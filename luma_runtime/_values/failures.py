@@ -59,9 +59,18 @@ def _message(error: BaseException) -> str:
 
 
 def without_inputs(message: str) -> str:
-    """Take out the values that the text of a pydantic error quotes."""
-    if "input_value=" in message and not debugging_responses():
-        return re.sub(r"input_value=.*", "...]", message)
+    """Take out the values that the text of a pydantic or jsonschema error quotes."""
+    if debugging_responses():
+        return message
+    if "input_value=" in message:
+        message = re.sub(r"(?m)^  .*(?= \[type=\w+, input_value=)", " ", message)
+        message = re.sub(r"input_value=.*", "...]", message)
+    if "'loc': " in message:  # a list of pydantic's errors
+        message = re.sub(r"(?s)'(msg|input)': .*", "...", message)
+    before, found, after = message.partition("\n\nFailed validating '")
+    if found:
+        own_words = re.match(r"[\w ]{1,80}: ", before)  # a quoted value begins with a mark
+        return (own_words[0] if own_words else "") + "a value failed " + after.partition("'")[0]
     return message
 
 
@@ -75,11 +84,21 @@ def _safe_message(error: Any) -> str | None:
     if debugging_responses():
         return None
     if ("pydantic_core", "ValidationError") in kinds:
-        broken = [(item["loc"], item["type"]) for item in error.errors()]
+        broken = [(_pydantic_path(item), item["type"]) for item in error.errors()]
     elif ("jsonschema", "ValidationError") in kinds:
-        broken = [(error.absolute_path, error.validator)]
+        declared = error.absolute_schema_path
+        path = [p if type(p) is int or p in declared else "*" for p in error.absolute_path]
+        broken = [(path, error.validator)]
     else:
         return None
     listed = [f"{'.'.join(map(str, path)) or '$'} failed {rule}" for path, rule in broken]
     more = len(listed) - _MAX_LISTED
     return "; ".join(listed[:_MAX_LISTED]) + (f"; and {more} more" if more > 0 else "")
+
+
+def _pydantic_path(item: Any) -> list[Any]:
+    """With `*` for a key that the model wrote, as far as that shows without the schema."""
+    path = [p if type(p) is int or str(p).isidentifier() else "*" for p in item["loc"]]
+    if item["loc"][-1:] == ("[key]",):
+        return [*path[:-2], "*"]
+    return [*path[:-1], "*"] if item["type"] == "extra_forbidden" else path
