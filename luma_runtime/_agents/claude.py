@@ -13,6 +13,8 @@ from luma_runtime._agents.report import UsageReport
 from luma_runtime._agents.spend import MAX_MODELS, NOTHING, Spend, add, total
 
 _CAP = "--max-budget-usd"
+_SHELLS = ("sh", "bash", "dash", "zsh", "fish")
+_RUNS_TEXT = re.compile(r"-[a-z]*c").fullmatch
 _QUESTIONS = ("can_use_tool", "elicitation", "request_user_dialog")
 _NEEDS_ACTION = "requires_action"
 _LAST_KNOWN_TO_RESTART = (2, 1, 221)  # its totals start from zero in a resumed conversation
@@ -44,7 +46,9 @@ class ClaudeReader(Reader):
         return _option(command, "--input-format") == "stream-json"
 
     @staticmethod
-    def cap_arguments(command: Sequence[str], usd: Decimal) -> list[str]:
+    def cap_arguments(command: Sequence[str], usd: Decimal) -> list[str] | None:
+        if PurePath(command[0]).name in _SHELLS and any(map(_RUNS_TEXT, command[1:3])):
+            return None  # the shell would take the flag, and Claude never see it
         try:
             if Decimal(_option(command, _CAP)) <= usd:
                 return list(command)

@@ -44,11 +44,13 @@ class Admission:
         self._deadline: float | None = None
         self.waited = False
 
-    def admit(self) -> None:
-        """Return once admitted, or raise the refusal."""
+    def admit(self, on_wait: Callable[[float], object] | None = None) -> None:
+        """Return once admitted, or raise the refusal. `on_wait` is told the longest wait."""
         can_wait = isinstance(self._owner, threading.Thread)  # or it would stall an event loop
         try:
             while (blocked := self._try(can_wait)) is not None:
+                if on_wait and not self.waited:
+                    on_wait(self._patience)
                 time.sleep(self._pause(blocked))
         except BaseException:
             self.resolve({})

@@ -23,6 +23,7 @@ from luma_runtime._budgets.standing import BudgetStatus, tightest_first
 from luma_runtime._budgets.stores import MEMORY, file_of, open_ledger, shared_location
 from luma_runtime._budgets.tally import encode
 from luma_runtime._budgets.windows import check_window
+from luma_runtime._context import SUPERVISED_RUN
 from luma_runtime._values.errors import LedgerError, SettingError
 from luma_runtime._values.money import Amount, parse_number
 
@@ -208,6 +209,13 @@ class BudgetGuard:
         """Call `callback` when a charge of this process takes a budget to 80% or 100%."""
         self._account.alert_callbacks.append(callback)
         return callback
+
+
+@functools.cache
+def inherited_accounts() -> tuple[Account, ...]:
+    """The ledger of the supervised run that started this process. It binds with no runtime too."""
+    location = SUPERVISED_RUN and os.environ.get("LUMA_LEDGER")
+    return (Account(open_ledger(location, None)),) if location else ()
 
 
 def scopes_above(account: Account, task: str | None, group: str | None) -> Callable[[], Snapshot]:

@@ -102,7 +102,7 @@ def crossings(standing: Standing, charge: Tally) -> list[BudgetAlert]:
 def title(standing: Standing) -> str:
     scope, name = standing.names
     cap = standing.cap
-    owner = scope if name is None else f'{scope} "{name}"'
+    owner = "this run" if scope == "run" else scope if name is None else f'{scope} "{name}"'
     kind = f"{'hard ' * cap.hard}{PERIODS[cap.window]} {'cost' if cap.currency else 'token'}"
     return f"The {kind} budget of {owner}"
 

@@ -183,6 +183,8 @@ def _budget(
     if kind != "each_task":
         page.heading("Budgets that apply", "tightest first" if above else "none")
         budget_table(page, above)
+        if any(b.unmetered_calls or (b.unpriced_calls and b.currency) for b in above):
+            page.line(("Some calls had no usage or no price, so spend is a lower bound", "yellow"))
     known = {
         None,
         "USD",

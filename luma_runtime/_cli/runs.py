@@ -19,6 +19,7 @@ from luma_runtime._supervisor.results import RunSnapshot
 from luma_runtime._supervisor.run import GRACE_SECONDS
 from luma_runtime._supervisor.run_log import clear_abandoned
 from luma_runtime._supervisor.task_folder import TaskFolder
+from luma_runtime._values.terminal import plural
 
 
 class _ShownRun(ForegroundRun):
@@ -44,11 +45,13 @@ class _ShownRun(ForegroundRun):
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run(command: tuple[str, ...], quiet: bool, ledger: str | None, **options: Any) -> int:
     """Run a command under a task's limits and budgets. Its streams and exit status are kept."""
-    preflight.check_command(command, os.getcwd(), os.environ)
+    preflight.check_command(command, preflight.working_folder(None), os.environ)
     kind = _ShownRun if not quiet and suits_streams() else ForegroundRun
-    result = kind(command, guard=open_guard(ledger, to_change=True), **options).attend()
+    started = kind(command, guard=open_guard(ledger, to_change=True), **options)
+    result = started.attend()
     if result.message:
         say(result.message)
+    started.pass_on_interrupt()
     return 128 - result.returncode if result.returncode < 0 else result.returncode
 
 
@@ -67,7 +70,7 @@ def stop(task: str, ledger: str | None) -> int:
     if left:
         say(f"{len(left)} of {len(asked)} runs have not ended: is their supervisor suspended?")
         return 1
-    done = f"stopped {len(asked)} run{'s' * (len(asked) > 1)}" if asked else "no run is under way"
+    done = f"stopped {plural(len(asked), 'run')}" if asked else "no run is under way"
     announce(scope_banner("task", task), done)
     return 0
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from luma_runtime._context import current_frame
+from luma_runtime._context import SUPERVISED_RUN, current_frame
 from luma_runtime._faults import swallow
 from luma_runtime._instrument.exchange import Exchange, HTTPExchange, content_of
 from luma_runtime._instrument.model_exchange import ModelExchange
@@ -69,7 +69,7 @@ class TracingTransport:
         try:
             _learn_keys(request)
             runtime, parent = current_runtime(), current_frame()
-            watched = runtime or parent._scope.accounts or parent._scope.run
+            watched = runtime or parent._scope.accounts or parent._scope.run or SUPERVISED_RUN
             if watched and request.method == "POST":
                 recognised = recognise(request.url.path, content_of(request, self._package))
                 if recognised is not None:

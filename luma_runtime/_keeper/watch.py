@@ -66,7 +66,7 @@ class Watch:
         if self._orders["disk"] and not self._channel.closed:
             self._measure_disk()
             # A write past the limit fails, which may end the command before any scan.
-            if status and self._disk >= self._orders["disk"]:
+            if self._disk >= self._orders["disk"]:
                 self._stop = self._stop or {"by": "disk", "measured": self._disk}
         code = -signal.SIGKILL if status is None else os.waitstatus_to_exitcode(status)
         self._count = 0

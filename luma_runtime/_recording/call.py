@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from luma_runtime._budgets import tally
 from luma_runtime._budgets.account import Account
 from luma_runtime._budgets.admission import Admission
+from luma_runtime._budgets.guard import inherited_accounts
 from luma_runtime._budgets.ledger import Payer
 from luma_runtime._budgets.rules import Estimate
 from luma_runtime._context import SUPERVISED_RUN, Frame
@@ -71,7 +72,7 @@ class ModelCall(Span):
             self._inherit(parent, scope)
             self._start = time.time_ns()
             self._began = time.perf_counter_ns()
-            self._accounts: tuple[Account, ...] = scope.accounts
+            self._accounts: tuple[Account, ...] = (*inherited_accounts(), *scope.accounts)
         else:
             self._begin(runtime, parent)
             self._accounts = (runtime._guard._account, *scope.accounts)
@@ -108,10 +109,10 @@ class ModelCall(Span):
             self._admitted(admission)
 
     def _admitted(self, admission: Admission) -> None:
-        if admission.waited:  # the wait is not the model's time
-            waited = time.perf_counter_ns() - self._began
-            self._start += waited
-            self._began += waited
+        waited = time.perf_counter_ns() - self._began  # which is not the model's time
+        self._start += waited
+        self._began += waited
+        if admission.waited:
             self._flag(waited_ms=waited // 1_000 / 1_000)
 
     def _refuse(self, error: BaseException) -> None:
@@ -193,6 +194,7 @@ class ModelCall(Span):
         if self._finished:
             return
         self._finished = True
+        ended = time.perf_counter_ns()  # before the catalogue is loaded, or a ledger written
         self._name = self._reply.model or self._model
         self._attempt.llm_failed = error is not None
         if (method := self._scope.agent) is not None and not method._called_model:
@@ -202,7 +204,7 @@ class ModelCall(Span):
         except Exception as fault:
             swallow("charging a call", fault)
         if self._runtime is not None:
-            self._end(error)
+            self._end(error, ended)
 
     def _charge(self, billable: bool, wait: bool) -> None:
         usage, model = self._reply.usage, self._name

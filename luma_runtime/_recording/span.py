@@ -80,9 +80,9 @@ class Span(Block):
     def _abandon(self) -> None:
         """The process is ending, so the work never will."""
 
-    def _end(self, error: str | None) -> None:
-        """Emit the event, unless that was done already."""
-        duration = (perf_counter_ns() - self._began) // 1_000 / 1_000
+    def _end(self, error: str | None, ended: int = 0) -> None:
+        """Emit the event, unless that was done already. The work `ended` then, or else now."""
+        duration = ((ended or perf_counter_ns()) - self._began) // 1_000 / 1_000
         runtime: Any = self._runtime
         try:
             runtime._open_spans.remove(self)

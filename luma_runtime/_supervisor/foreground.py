@@ -6,6 +6,7 @@ import signal
 import time
 from contextlib import suppress
 
+from luma_runtime._budgets.account import settle_all
 from luma_runtime._supervisor.results import RunResult, RunSnapshot
 from luma_runtime._supervisor.run import SupervisedRun
 from luma_runtime._supervisor.streams import Stream
@@ -18,10 +19,12 @@ _LAST_OUTPUT_SECONDS = 5.0  # for a reader to take it, once a signal has had the
 class ForegroundRun(SupervisedRun):
     """For the main thread only."""
 
+    _interrupted = False
+
     def attend(self) -> RunResult:
         """Wait for the end, acting on signals."""
         self._result.add_done_callback(lambda _: self._signals.put(0))
-        interrupted, leave_at, cause = False, math.inf, 0
+        leave_at, cause = math.inf, 0
         while not self._result.done():
             number = 0
             with suppress(queue.Empty):
@@ -33,9 +36,9 @@ class ForegroundRun(SupervisedRun):
                 self._suspend()
             elif number:
                 self.stop()
-                if kill := interrupted and number == signal.SIGINT:
+                if kill := self._interrupted and number == signal.SIGINT:
                     self._oversight.order(kill=True)
-                interrupted, cause = interrupted or number == signal.SIGINT, number
+                self._interrupted, cause = self._interrupted or number == signal.SIGINT, number
                 wait = (0 if kill else self._orders["grace"]) + _LAST_OUTPUT_SECONDS
                 leave_at = min(leave_at, time.monotonic() + wait)
             if time.monotonic() > leave_at and self._streams.blocked:
@@ -46,6 +49,12 @@ class ForegroundRun(SupervisedRun):
         if result.stopped_by or result.returncode < 0:
             self._restore_modes()
         return result
+
+    def pass_on_interrupt(self) -> None:
+        """Die of a Ctrl-C that killed the command, as only that makes a shell leave its loop."""
+        if self._interrupted and not 0 <= self.wait().returncode <= 128:
+            settle_all()
+            _default_action(signal.SIGINT)
 
     def _show(self, use: RunSnapshot | None) -> None:
         """`None` when the terminal is about to go back to the shell."""

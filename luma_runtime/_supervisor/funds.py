@@ -18,7 +18,8 @@ from luma_runtime._budgets.rules import Estimate
 from luma_runtime._budgets.settings import ExchangeRates, budget_entry, read_settings
 from luma_runtime._budgets.standing import Standing, spend_since, tightest_first
 from luma_runtime._budgets.tally import Tally
-from luma_runtime._context import Scope
+from luma_runtime._context import SUPERVISED_RUN, Scope
+from luma_runtime._faults import warn
 from luma_runtime._values.errors import BudgetExceeded, LedgerError
 from luma_runtime._values.money import Amount, to_decimal
 
@@ -54,7 +55,8 @@ class Funds:
             None if max_tokens is not None else "the run has none: set max_tokens= (--max-tokens)",
             None if max_cost is not None else "the run has none: set max_cost= (--max-cost)",
         )
-        self._admission = Admission(self._accounts, Payer(payer.task), estimate, scope.holds)
+        outer = Payer(payer.task, SUPERVISED_RUN)  # a run inside another never waits on its hold
+        self._admission = Admission(self._accounts, outer, estimate, scope.holds)
         self._held = self._most
         self._charged_seconds = 0.0
         self._own: Tally = {}
@@ -69,7 +71,9 @@ class Funds:
 
     def open(self) -> None:
         """Wait for room if need be, or raise the refusal."""
-        self._admission.admit()
+        self._admission.admit(
+            lambda most: warn(f"waiting up to {most:g} s for work that holds the rest of a budget")
+        )
         stored: dict[str, Any] = {"task": self._payer.task, "began": int(time.time())}
         stored |= {
             "budgets": self._cap and {"total": self._cap},

@@ -23,6 +23,13 @@ StrPath = str | os.PathLike[str]
 _MOST_BASELINES = 64  # folders remembered for a task
 
 
+def working_folder(given: StrPath | None) -> str:
+    try:
+        return os.path.abspath(given or os.curdir)
+    except FileNotFoundError:
+        raise SettingError("the working folder has been deleted") from None
+
+
 def check_command(command: Sequence[StrPath], cwd: str, env: Mapping[str, str]) -> list[str]:
     if os.name != "posix":
         raise LimitExceeded("supervised runs need Linux or macOS")
@@ -54,7 +61,9 @@ def _is_program(path: str) -> bool:
 def check_agent(agent: str | None, command: Sequence[str], pass_cap: bool) -> None:
     reader = None if agent is None else reader_for(agent, command)
     if pass_cap and (reader is None or reader.cap_arguments(command, Decimal(1)) is None):
-        raise SettingError("pass_cap needs an agent that takes a cap of its own, such as claude")
+        raise SettingError(
+            "pass_cap needs an agent that takes a cap of its own, such as claude, not under sh -c"
+        )
 
 
 def limits_in_force(account: Account, task: str, own: Limits | None) -> Limits:
@@ -97,6 +106,17 @@ def disk_baselines(
         known = stored.get("baselines", {})
         for folder, size in sizes.items():
             key = f"{machine}:{os.fsencode(folder).decode(errors='backslashreplace')}"
+            if key not in known:  # what the task has already put further down is not free
+                below = {
+                    Path(k.partition(":")[2]): n for k, n in known.items() if k.startswith(key)
+                }
+                size -= disk.growth(
+                    {
+                        str(path): before
+                        for path, before in below.items()
+                        if Path(folder) in path.parents and below.keys().isdisjoint(path.parents)
+                    }
+                )
             baselines[folder] = known[key] = known.pop(key, size)
         stored["baselines"] = dict(list(known.items())[-max(_MOST_BASELINES, len(sizes)) :])
 

@@ -94,7 +94,7 @@ class SupervisedRun:
         stdout: Stream = None,
         stderr: Stream = None,
     ) -> None:
-        scope, cwd = current_frame()._scope, os.path.abspath(cwd or os.curdir)
+        scope, cwd = current_frame()._scope, preflight.working_folder(cwd)
         env = os.environ if env is None else env
         words = preflight.check_command(command, cwd, env)
         preflight.check_agent(agent, words, pass_cap)

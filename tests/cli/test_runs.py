@@ -80,7 +80,47 @@ def test_stopping_from_outside(how):
             assert "stopped 1 run" in cli("stop", "t").stdout
         else:
             run.send_signal(how)
-        assert (run.stderr.read(), run.wait()) == ("luma-runtime: Stopped: the user asked\n", 143)
+        assert run.stderr.read() == "luma-runtime: Stopped: the user asked\n"
+        assert run.wait() == (-signal.SIGINT if how == signal.SIGINT else 143)
+
+
+def test_a_command_that_handles_a_ctrl_c_keeps_its_exit_status():
+    polite = python("signal.signal(15, lambda *_: sys.exit(7)); print(); time.sleep(600)")
+    with started([*CLI, "run", "--task", "t", *polite]) as run:
+        run.stdout.readline()
+        run.send_signal(signal.SIGINT)
+        assert run.wait() == 7
+
+
+def test_a_deleted_working_folder_is_a_mistake():
+    script = ["sh", "-c", 'mkdir gone; cd gone; rmdir ../gone; exec "$@"', "sh", *CLI]
+    done = subprocess.run([*script, "run", "--task", "t", "true"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (
+        2,
+        "luma-runtime: the working folder has been deleted\n",
+    )
+
+
+def test_a_cap_is_not_passed_to_a_shell():
+    words = ("run", "--task", "t", "--agent", "claude", "--pass-cap", "sh", "-c", "true")
+    assert "not under sh -c" in mistake(*words)
+
+
+def test_a_run_inside_another_does_not_wait_on_its_hold():
+    cli("budget", "t", "1")
+    inner = cli("run", "--task", "t", "--max-cost", "1", *CLI, "run", "--task", "t", "echo", "in")
+    assert (inner.stdout, inner.stderr) == ("in\n", "")
+
+
+def test_a_run_says_that_it_waits_and_a_budget_that_spend_is_unknown():
+    guard = luma.BudgetGuard.shared()
+    guard.set(cost=1, task="t")
+    with guard.reserve(task="t", cost=1) as hold:
+        with started([*CLI, "run", "--task", "t", "true"], stderr=subprocess.PIPE) as run:
+            assert "waiting up to 60 s" in run.stderr.readline()
+            hold.settle(tokens=5)
+            assert run.wait() == 0
+    assert "spend is a lower bound" in cli("budget", "t").stdout
 
 
 def test_reset_lets_a_spent_task_run_again():

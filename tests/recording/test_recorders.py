@@ -1,10 +1,13 @@
 import asyncio
 import inspect
+import time
 from collections import namedtuple
 
 import pytest
 
 import luma_runtime as luma
+from luma_runtime._recording import call as model_call
+from luma_runtime._recording import span
 from tests.support.helpers import spend
 
 TIMED = {
@@ -261,3 +264,21 @@ def test_agents_name_calls_and_know_if_they_made_any(luma_trace):
 def test_wrong_settings_raise_at_set_up(wrong):
     with pytest.raises(luma.SettingError):
         wrong()
+
+
+def test_a_calls_time_leaves_out_our_own_work(monkeypatch):
+    now = [10**9]
+
+    def slow_catalogue(*arguments):
+        now[0] += 10**9
+
+    monkeypatch.setattr(time, "perf_counter_ns", lambda: now[0])
+    monkeypatch.setattr(span, "perf_counter_ns", lambda: now[0])
+    monkeypatch.setattr(model_call, "catalogue_rates", slow_catalogue)
+    events = []
+    with luma.Runtime() as runtime, luma.Agent("A", token_budget=10**6).method("m"):
+        runtime.bus.subscribe(events.append)
+        with luma.llm("m") as call:
+            now[0] += 5 * 10**6
+            call.set_usage(prompt_tokens=1)
+    assert (events[0].duration_ms, events[1].duration_ms > 2_000) == (5, True)

@@ -72,7 +72,7 @@ def test_a_terminal_gets_the_live_line_and_stays_a_terminal(terminal):
         for text in ("True True\r\n", "/ 5% slowed", "MB / 4 GB · 1 process · "):
             wait_until(lambda text=text: terminal.shows(text))
         terminal.type(b"\x03")
-        assert shell.wait(PATIENCE) == 128 + signal.SIGTERM
+        assert shell.wait(PATIENCE) == -signal.SIGINT % 256
 
 
 @pytest.mark.parametrize("how", [{"place": "bg"}, {"stdout": subprocess.PIPE}])
@@ -97,7 +97,7 @@ def test_modes_set_through_output_reach_the_keyboard_and_are_undone_after_a_kill
             terminal.type(keys)
             wait_until(lambda answer=answer: terminal.shows(answer))
         terminal.type(b"\x03")
-        assert shell.wait(PATIENCE) == 128 + signal.SIGKILL
+        assert shell.wait(PATIENCE) == -signal.SIGINT % 256
     assert terminal.by_line
 
 

@@ -107,8 +107,18 @@ def test_disk_counts_growth_over_all_the_tasks_runs(folder):
     assert write("c").stopped_by is None
 
 
-def test_no_single_file_passes_the_disk_limit():
-    result = limited("open('big', 'wb').write(os.urandom(3_000_000))", disk="1MB")
+def test_a_wider_folder_does_not_forgive_growth_inside_it():
+    Path("sub").mkdir()
+    options = {"limits": luma.Limits(disk="1MB"), "cwd": "sub"}
+    start("[open(n, 'wb').write(os.urandom(600_000)) for n in 'ab']", **options).wait(PATIENCE)
+    with pytest.raises(luma.LimitExceeded, match="disk growth reached"):
+        start("", **options | {"cwd": "."})
+
+
+@pytest.mark.parametrize("write", ["os.write(file, data)", "open(file, 'wb').write(data)"])
+def test_no_single_file_passes_the_disk_limit(write):
+    setup = "file, data = os.open('big', os.O_WRONLY | os.O_CREAT), os.urandom(3_000_000)"
+    result = limited(f"{setup}; {write}", disk="1MB")
     assert (result.stopped_by, os.path.getsize("big")) == ("disk", 1_000_000)
 
 

@@ -128,12 +128,13 @@ def test_a_hard_budget_holds_a_runs_maximum(acp):
     assert [(b.spent, b.held, b.unmetered_calls) for b in guard.status()] == [(1.5, 0, 1)]
 
 
-def test_a_child_that_uses_the_library_is_charged_once_within_the_runs_hold(shared_ledger):
+@pytest.mark.parametrize("block", ["with luma.Runtime()", "if True"])
+def test_a_child_that_uses_the_library_is_charged_once_within_the_runs_hold(shared_ledger, block):
     guard = luma.BudgetGuard(shared_ledger)
     guard.set(cost=1, task="t", hard=True)
-    source = """
-    with luma.Runtime():
-        while True:
+    source = f"""
+    {block}:
+        for _ in range(9):
             with luma.llm("m", max_cost="0.25") as call:
                 call.set_usage(prompt_tokens=7, cost="0.25")
     """
