@@ -46,10 +46,10 @@ def measure(destination, peers, url):
                 report(
                     "  luma is cheaper", ratio(costs, times["luma"]), unit="times", at_least=target
                 )
-        yield (
-            f"To {destination}, {shape}",
-            {name: statistics.median(t) for name, t in times.items()},
-        )
+        # Each peer by its paired ratio, as its own median may come from a slower spell.
+        ours = statistics.median(times["luma"])
+        costs = {name: ours * ratio(costs, times["luma"]) for name, costs in times.items()}
+        yield f"To {destination}, {shape}", costs
 
 
 if __name__ == "__main__":

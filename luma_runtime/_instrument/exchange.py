@@ -2,6 +2,8 @@
 
 import re
 import time
+from itertools import compress
+from operator import itemgetter
 from typing import Any, Protocol
 from urllib.parse import quote
 
@@ -15,6 +17,7 @@ from luma_runtime._values.ids import new_id
 _HOLD_URLS = ("host", "origin", "referer", "x-forwarded-host")
 _RUN, _ATTEMPT, _REQUEST = b"x-luma-run-id", b"x-luma-attempt-id", b"x-luma-request-id"
 _ID_HEADERS = frozenset({_RUN, _ATTEMPT, _REQUEST})
+_NAME = itemgetter(1)  # in lower case
 _PLAIN = re.compile(r"[\w:.-]*", re.ASCII).fullmatch
 
 
@@ -39,11 +42,20 @@ class Exchange(Protocol):
         """After `finish` without `wait`, wait until the ledgers have the charge."""
 
 
+def header_values(request: Any, names: frozenset[bytes]) -> list[bytes]:
+    """Those of the headers with these lower-case names, found with no loop in Python."""
+    headers = request.headers._list
+    return [
+        value for _, _, value in compress(headers, map(names.__contains__, map(_NAME, headers)))
+    ]
+
+
 def correlate(request: Any, attempt: AttemptState | None, request_id: str) -> None:
     """Writes the list behind the headers, which setting each one would search again."""
     headers = request.headers._list
-    replaced = (_REQUEST,) if attempt is None else _ID_HEADERS  # a redirected request has them
-    headers[:] = [header for header in headers if header[1] not in replaced]
+    replaced = frozenset({_REQUEST}) if attempt is None else _ID_HEADERS
+    if header_values(request, replaced):  # as a redirected request has
+        headers[:] = [header for header in headers if header[1] not in replaced]
     if attempt is not None:
         # A model's name may hold anything, and a header may not.
         safe = attempt.id if _PLAIN(attempt.id) else quote(attempt.id, ":/@+", errors="replace")

@@ -4,7 +4,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from luma_runtime._context import Frame
-from luma_runtime._instrument.exchange import content_of, correlate, elapsed_ms
+from luma_runtime._instrument.exchange import content_of, correlate, elapsed_ms, header_values
 from luma_runtime._providers import hosts
 from luma_runtime._providers.body import Body
 from luma_runtime._providers.formats.openai_chat import OpenAIChat, asking_for_usage
@@ -20,6 +20,7 @@ from luma_runtime._values.failures import DEBUG_CHARACTERS, debugging_responses,
 
 # The run of the latest request in this context, for an SDK's retry of it to stay in.
 _LAST_RUN: ContextVar[RunState | None] = ContextVar("luma_last_run", default=None)
+_RETRY_COUNT = frozenset({b"x-stainless-retry-count"})
 _DEBUG_BYTES = 4 * (DEBUG_CHARACTERS + LOOKAHEAD)
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol")
 
@@ -58,7 +59,7 @@ class ModelExchange(ModelCall):
         self._model = self._ask.model or (block._model if block else "unknown")
         if block is not None:
             block._stand_in(self)
-        retry = request.headers.get("x-stainless-retry-count", "0") != "0"
+        retry = header_values(request, _RETRY_COUNT) not in ([], [b"0"])
         self._prepare(parent, block._run if block else _LAST_RUN.get() if retry else None)
         if block is not None:  # which makes no event, and so can be no parent
             self._parent_span_id = block._parent_span_id

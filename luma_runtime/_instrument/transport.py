@@ -7,7 +7,7 @@ from typing import Any
 
 from luma_runtime._context import SUPERVISED_RUN, current_frame
 from luma_runtime._faults import swallow
-from luma_runtime._instrument.exchange import Exchange, HTTPExchange, content_of
+from luma_runtime._instrument.exchange import Exchange, HTTPExchange, content_of, header_values
 from luma_runtime._instrument.model_exchange import ModelExchange
 from luma_runtime._instrument.refusal import refuse
 from luma_runtime._instrument.untraced import UNTRACED
@@ -96,9 +96,8 @@ class TracingTransport:
 
 
 def _learn_keys(request: Any) -> None:
-    for _, name, value in request.headers._list:  # whose second item is the name in lower case
-        if name in KEY_HEADERS:
-            learn_key(value.decode("latin-1").rpartition(" ")[2])
+    for value in header_values(request, KEY_HEADERS):
+        learn_key(value.decode("latin-1").rpartition(" ")[2])
     if b"key=" in request.url.query:
         for name in ("key", "api_key", "api-key"):
             value = request.url.params.get(name, "")
