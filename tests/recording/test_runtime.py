@@ -53,7 +53,8 @@ def test_a_clean_exit_is_no_death():
         runtime.start()
 
 
-def test_importing_has_no_side_effects():
+def test_importing_has_no_side_effects(monkeypatch):
+    monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)  # coverage loads sqlite3
     run_python("""
         import signal, threading
         luma.Runtime, luma.tool, luma.Agent, luma.instrument, luma.BudgetGuard
