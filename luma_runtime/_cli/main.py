@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 
 import click
 
+from luma_runtime._cli.output import say
 from luma_runtime._redaction.redactor import scrub
 from luma_runtime._values.errors import LumaError
-from luma_runtime._values.terminal import printable
 
 # Each command's module, which is loaded only when the command is used.
 _COMMANDS = {
@@ -68,5 +68,5 @@ def main() -> NoReturn:
 
 
 def _mistake(message: str) -> int:
-    click.echo(f"luma-runtime: {printable(scrub(message))}", err=True)
+    say(scrub(message))
     return 2

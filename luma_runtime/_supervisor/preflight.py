@@ -98,29 +98,21 @@ def disk_baselines(
     account: Account, task: str, folders: Iterable[StrPath], allowed: float
 ) -> dict[str, int]:
     """Each folder's size when the task first ran there under a disk limit."""
-    paths = {Path(folder).expanduser().resolve() for folder in folders}
-    sizes = {str(p): disk.folder_bytes(str(p)) for p in paths if not paths.intersection(p.parents)}
-    machine, baselines = socket.gethostname(), {}
+    paths = _outermost({Path(folder).expanduser().resolve() for folder in folders})
+    sizes = {str(path): disk.folder_bytes(str(path)) for path in paths}
+    machine, baselines = socket.gethostname(), dict[str, int]()
+    keys = {f: f"{machine}:{os.fsencode(f).decode(errors='backslashreplace')}" for f in sizes}
 
     def remember(stored: dict[str, Any]) -> None:
         known = stored.get("baselines", {})
-        for folder, size in sizes.items():
-            key = f"{machine}:{os.fsencode(folder).decode(errors='backslashreplace')}"
-            if key not in known:  # what the task has already put further down is not free
-                below = {
-                    Path(k.partition(":")[2]): n for k, n in known.items() if k.startswith(key)
-                }
-                size -= disk.growth(
-                    {
-                        str(path): before
-                        for path, before in below.items()
-                        if Path(folder) in path.parents and below.keys().isdisjoint(path.parents)
-                    }
-                )
-            baselines[folder] = known[key] = known.pop(key, size)
+        for folder, key in keys.items():
+            baselines[folder] = known[key] = known.pop(key, first[folder])
         stored["baselines"] = dict(list(known.items())[-max(_MOST_BASELINES, len(sizes)) :])
 
     try:
+        # Scanned before the edit, which keeps every other process out of the ledger.
+        earlier = account.settings(f"task:{task}").stored.get("baselines", {})
+        first = {f: size - _growth_below(keys[f], earlier) for f, size in sizes.items()}
         account.edit(f"task:{task}", remember)
     except LedgerError:
         if not account.fail_open:
@@ -129,6 +121,19 @@ def disk_baselines(
     if (grown := sum(max(0, sizes[f] - before) for f, before in baselines.items())) >= allowed:
         raise _used_up("disk", task, grown, allowed)
     return baselines
+
+
+def _growth_below(key: str, known: dict[str, int]) -> int:
+    """What the task has already put further down a folder that is new to it, and is not free."""
+    if key in known:
+        return 0
+    inside = key.rstrip(os.sep) + os.sep
+    below = {Path(k.partition(":")[2]): size for k, size in known.items() if k.startswith(inside)}
+    return disk.growth({str(path): below[path] for path in _outermost(set(below))})
+
+
+def _outermost(paths: set[Path]) -> list[Path]:
+    return [path for path in paths if paths.isdisjoint(path.parents)]
 
 
 def keeper_orders(limits: Limits) -> dict[str, Any]:
