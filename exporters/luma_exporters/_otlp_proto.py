@@ -46,29 +46,27 @@ def request(resource: _spans.Attributes, events: Sequence[Event]) -> ExportTrace
 
 
 def _pairs(attributes: _spans.Attributes) -> bytes:
-    try:
-        return b"".join(map(_scalar, attributes, attributes.values()))
-    except TypeError:  # a list, which is rare, and can't be looked up
-        pairs = attributes.items()
-        return b"".join(_pair(k, v) if type(v) is list else _scalar(k, v) for k, v in pairs)
-
-
-@functools.lru_cache(maxsize=1_024, typed=True)
-def _scalar(key: str, value: Any) -> bytes:
-    """Most pairs repeat from one span to the next."""
-    kind = type(value)
-    if kind is float:
-        data = _double(value := value + 0.0)  # the cache can't tell -0.0 from 0.0
-    else:
-        data = value.encode() if kind is str else _varint(value)
-    try:
-        return _heads[key, kind, len(data)] + data
-    except KeyError:
-        if len(_heads) >= _MOST_HEADS:
-            _heads.clear()
-        pair = _pair(key, value)
-        _heads[key, kind, len(data)] = pair.removesuffix(data)
-        return pair
+    parts = []
+    for key, value in attributes.items():
+        kind = type(value)
+        if kind is str:
+            data = value.encode()
+        elif kind is float:
+            data = _double(value)
+        elif kind is list:
+            parts.append(_pair(key, value))
+            continue
+        else:
+            data = _varint(value)
+        try:
+            parts.append(_heads[key, kind, len(data)])
+        except KeyError:
+            if len(_heads) >= _MOST_HEADS:
+                _heads.clear()
+            head = _heads[key, kind, len(data)] = _pair(key, value).removesuffix(data)
+            parts.append(head)
+        parts.append(data)
+    return b"".join(parts)
 
 
 def _pair(key: str, value: Any) -> bytes:
@@ -86,6 +84,7 @@ def _set(target: Any, value: Any) -> None:
         setattr(target, _FIELDS[type(value)], value)
 
 
+@functools.lru_cache(maxsize=16_384)
 def _varint(number: int) -> bytes:
     number &= 2**64 - 1
     data = bytearray()

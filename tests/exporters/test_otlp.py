@@ -161,7 +161,7 @@ def test_a_plugins_batch_worker_counts_what_it_cant_send():
 SCALARS = (
     st.text(max_size=300),
     st.integers(-(2**63), 2**63 - 1),
-    st.floats(allow_nan=False).map(lambda number: number + 0.0),  # -0.0 is sent as 0.0
+    st.floats(allow_nan=False),
     st.booleans(),
 )
 
